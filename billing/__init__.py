@@ -1,0 +1,1 @@
+"""Plans, quotas, metering, budgets and invoices."""

@@ -1,0 +1,1 @@
+"""What every Django app shares: errors, database access, notices and API conventions."""

@@ -1,0 +1,1 @@
+"""The agent that runs as PID 1 in every guest. Standard library only."""

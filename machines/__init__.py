@@ -1,0 +1,1 @@
+"""The host side: runtimes, disks, network and the relay. No Django."""

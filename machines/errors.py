@@ -1,0 +1,17 @@
+"""Failures on the host side."""
+
+
+class MachineError(Exception):
+    """The message is shown to the workspace's owner, so it names the cause."""
+
+
+class GuestUnreachable(MachineError):
+    """No agent answers: the guest is off, frozen or being suspended, or the relay is restarting."""
+
+
+class GuestError(MachineError):
+    """The agent refused an operation. `code` and the message come from the guest, and are untrusted text."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code

@@ -1,0 +1,64 @@
+"""Where everything lives on a host. The database holds ids only, so a data folder can move."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+FORMAT = 1
+"""The version of all that is stored under a data folder."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    data_dir: Path
+
+    @cached_property
+    def tag(self) -> str:
+        """Tells this installation's sockets, cgroups and namespaces from another's on the same machine."""
+        return hashlib.sha256(bytes(self.data_dir)).hexdigest()[:8]
+
+    @property
+    def logs(self) -> Path:
+        return self.data_dir / "logs"
+
+    @property
+    def secrets(self) -> Path:
+        return self.data_dir / "secrets"
+
+    @property
+    def store(self) -> Path:
+        """A file system that can reflink. Only root enters it."""
+        return self.data_dir / "store"
+
+    def image(self, key: str) -> Path:
+        """A folder with `root.img`. It never changes once made."""
+        return self.store / "images" / key
+
+    def machine(self, machine_id: str) -> Path:
+        """A folder with `root.img`, and whatever else the runtime keeps: saved memory, its own record, logs."""
+        return self.store / "machines" / machine_id
+
+    def snapshot(self, snapshot_id: str) -> Path:
+        return self.store / "snapshots" / snapshot_id
+
+    def volume(self, volume_id: str) -> Path:
+        return self.store / "volumes" / f"{volume_id}.img"
+
+    @property
+    def sockets(self) -> Path:
+        """Outside the data folder, because the path of a Unix socket holds at most 107 bytes."""
+        return Path("/run/roost") / self.tag
+
+    @property
+    def relay_socket(self) -> Path:
+        return self.sockets / "relay" / "relay.sock"
+
+    @property
+    def egress(self) -> Path:
+        """The egress proxy's sockets and policies."""
+        return self.sockets / "egress"
+
+    def endpoint(self, machine_id: str) -> Path:
+        """A folder with the agent's byte stream: the socket `agent.sock`, or the FIFOs `to-guest` and `from-guest`."""
+        return self.sockets / "guests" / machine_id

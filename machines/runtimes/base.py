@@ -1,0 +1,136 @@
+"""The interface that every runtime implements.
+
+Methods are blocking, are called as root by one thread per machine at a time, and may run again after a crash at any
+point: each looks at the host first, counts "already done" as success, and bounds its waits. They raise `MachineError`.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import ClassVar
+
+from machines.layout import Layout
+
+
+@dataclass(frozen=True)
+class Mount:
+    volume_id: str
+    path: str
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
+class Spec:
+    id: str
+    slot: int
+    """Unique among this host's machines, from 1 to 30,000. Host uids derive from it."""
+    image: str
+    """A key for `Layout.image`."""
+    cpu: int = 1
+    memory_mib: int = 512
+    disk_gib: int = 10
+    max_processes: int = 1024
+    disk_io_mibps: int = 500
+    read_only_root: bool = False
+    scratch_mib: int = 256
+    """The size of /tmp under a read-only root."""
+    mounts: tuple[Mount, ...] = ()
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    RESIDENT = "resident"
+    """Frozen in place, with its memory still held."""
+    SAVED = "saved"
+    """No process; memory is durably on disk."""
+    OFF = "off"
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    saves_memory: bool
+    live_volumes: bool
+    """Volumes attach, detach and grow without a restart."""
+    network_interface: bool
+    volume_family: str
+    """`block` where the guest's kernel mounts volumes, `host` where the host's does."""
+
+
+@dataclass(frozen=True)
+class Availability:
+    available: bool
+    isolation: str
+    """`kvm`, `emulated`, `gvisor` or `container`."""
+    detail: str = ""
+    """What is missing or weaker than it could be, and how to mend it."""
+
+
+@dataclass(frozen=True)
+class Started:
+    booted: bool
+    """Whether the guest started from its disks, with no process from before."""
+    memory_lost: str = ""
+    """Why saved memory could not be restored, if there was some."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    cpu_seconds: float
+    memory_bytes: int
+
+
+class Runtime(ABC):
+    name: ClassVar[str]
+    capabilities: ClassVar[Capabilities]
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+
+    @abstractmethod
+    def probe(self) -> Availability:
+        """Whether this host can run it. What is slow to find out is cached."""
+
+    @abstractmethod
+    def create(self, spec: Spec, source: Path | None = None) -> None:
+        """Make the machine's folder, whole or not at all, from its image or from a folder that `copy` wrote."""
+
+    @abstractmethod
+    def start(self, spec: Spec) -> Started:
+        """Thaw, restore or boot, until the agent answers and exactly `spec.mounts` are mounted.
+
+        Memory that cannot be restored is dropped, and the guest boots from its disks. A boot applies the sizes in
+        `spec`, growing the root disk if need be. Saved memory knows its volumes by mount path, not by id.
+        """
+
+    @abstractmethod
+    def suspend(self, spec: Spec) -> Status:
+        """Put away a guest whose agent has been quiesced, as SAVED or RESIDENT. On failure it keeps running."""
+
+    @abstractmethod
+    def stop(self, spec: Spec) -> None:
+        """End the guest from any status, keeping every written file; drop its memory and free all but its disks."""
+
+    @abstractmethod
+    def destroy(self, machine_id: str) -> None:
+        """Kill the guest and remove every trace of it but its volumes. Works for a machine that nothing else knows."""
+
+    @abstractmethod
+    def status(self, machine_id: str) -> Status:
+        """Cheap enough to ask of every machine every few seconds."""
+
+    @abstractmethod
+    def usage(self, machine_id: str) -> Usage:
+        """As the host sees it, since the last start. Zero for a guest with no process."""
+
+    @abstractmethod
+    def copy(self, spec: Spec, target: Path) -> bool:
+        """Reflink a machine that is not RUNNING into a new folder, and say whether its memory came along."""
+
+    def apply_mounts(self, spec: Spec) -> None:
+        """With `live_volumes`: attach and detach until a running guest has exactly `spec.mounts`."""
+        raise NotImplementedError
+
+    def grow_mounted(self, spec: Spec, mount: Mount, size_gib: int) -> None:
+        """With `live_volumes`: grow a volume that the running guest has mounted."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""What teams and admins keep for networking: named lists, secrets and private networks."""

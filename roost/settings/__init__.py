@@ -1,0 +1,6 @@
+"""All settings come from the environment; docs/configuration.md lists them."""
+
+from roost.settings.base import *
+from roost.settings.billing import *
+from roost.settings.network import *
+from roost.settings.signin import *

@@ -1,0 +1,85 @@
+"""Django, the database and Celery."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import environ
+
+from machines.layout import Layout
+
+env = environ.FileAwareEnv()
+
+_package = Path(__file__).resolve().parent.parent
+# A wheel carries templates and static files inside the package; a checkout keeps them beside it.
+_assets = _package if (_package / "templates").is_dir() else _package.parent
+
+LAYOUT = Layout(Path(env.str("ROOST_DATA_DIR", "/var/lib/roost")))
+ROOST_URL = env.str("ROOST_URL", "http://127.0.0.1:8000").rstrip("/")
+ROOST_HOST_NAME = env.str("ROOST_HOST_NAME", "local")
+
+SECRET_KEY = env.str("ROOST_SECRET_KEY", "")  # Django refuses to use an empty one
+DEBUG = False
+ALLOWED_HOSTS = [urlsplit(ROOST_URL).hostname, "localhost", "127.0.0.1", *env.list("ROOST_ALLOWED_HOSTS", default=[])]
+
+INSTALLED_APPS = [
+    "accounts",
+    "billing",
+    "networking",
+    "workspaces",
+    "terminals",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.postgres",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "ninja",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "servestatic.middleware.ServeStaticMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "roost.urls"
+CONTEXT_PROCESSORS = [
+    "django.template.context_processors.request",
+    "django.contrib.auth.context_processors.auth",
+    "django.contrib.messages.context_processors.messages",
+]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_assets / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {"context_processors": CONTEXT_PROCESSORS},
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_assets / "static"]
+SERVESTATIC_USE_FINDERS = True
+
+DATABASES = {"default": env.db_url("DATABASE_URL", default="postgres:///roost")}
+DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 24}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+REDIS_URL = env.str("REDIS_URL", "")
+CELERY_BROKER_URL = REDIS_URL.replace("unix://", "redis+socket://")
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_BEAT_SCHEDULE = {"sweep": {"task": "workspaces.tasks.sweep", "schedule": 2, "options": {"expires": 2}}}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["console"], "level": env.str("ROOST_LOG_LEVEL", "WARNING")},
+}

@@ -1,0 +1,1 @@
+"""Budgets, alerts and invoices."""

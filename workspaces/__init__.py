@@ -1,0 +1,1 @@
+"""Workspaces and volumes: their lifecycle, REST API and pages."""
