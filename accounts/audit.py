@@ -1,0 +1,20 @@
+"""The append-only record of who did what."""
+
+from typing import Any
+
+from accounts.callers import Caller
+from accounts.models import AuditEntry, Team, User
+
+
+def record(
+    caller: Caller | User | None, action: str, target: str, /, *, team: Team | None = None, **details: Any
+) -> None:
+    """Call it in the transaction that makes the change. With no caller, Roost itself acted. Never pass a secret."""
+    entry = AuditEntry(team=team, action=action, target=target, details=details)
+    if isinstance(caller, Caller):
+        entry.team = team or caller.team
+        entry.actor = caller.user.email
+        entry.key_id = caller.key.id if caller.key else None
+    elif caller is not None:
+        entry.actor = caller.email
+    entry.save()

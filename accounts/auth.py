@@ -1,0 +1,14 @@
+"""Bearer keys for the REST API."""
+
+from django.http import HttpRequest
+from ninja.security import HttpBearer
+
+from accounts import callers
+from common.db import db
+
+
+class BearerAuth(HttpBearer):
+    """A missing header gives ninja's AuthenticationError; a bad key gives Unauthenticated with the reason."""
+
+    async def authenticate(self, request: HttpRequest, token: str) -> callers.Caller:
+        return await db(callers.from_token, token)

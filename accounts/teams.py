@@ -1,0 +1,99 @@
+"""Teams and their members. A team always keeps an owner."""
+
+from uuid import UUID
+
+from django.db import transaction
+from django.dispatch import Signal
+from django.utils import timezone
+
+from accounts import audit
+from accounts.callers import Caller
+from accounts.models import Membership, Team, User
+from accounts.scopes import GRANTED, Role
+from common.errors import Conflict, Forbidden, NotFound
+
+first_team_created = Signal()
+"""Sent with `team`, in the transaction that makes the first admin."""
+
+
+@transaction.atomic
+def create_user_with_team(email: str, password: str | None, team_name: str) -> tuple[User, Team]:
+    user = User.objects.create_user(email, password)
+    return user, _found(user, team_name)
+
+
+@transaction.atomic
+def create(caller: Caller, name: str) -> Team:
+    """Only for admins, since each team has a quota of its own."""
+    caller.require("admin")
+    team = _found(caller.user, name)
+    audit.record(caller, "team.create", name, team=team)
+    return team
+
+
+def _found(owner: User, name: str) -> Team:
+    team = Team.objects.create(name=name)
+    Membership.objects.create(team=team, user=owner, role=Role.OWNER)
+    return team
+
+
+def lock(team: Team) -> None:
+    """Changes to a team's members, invitations and keys take turns, until the transaction ends."""
+    Team.objects.select_for_update(no_key=True).get(pk=team.pk)
+
+
+@transaction.atomic
+def rename(caller: Caller, name: str) -> None:
+    caller.require("manage")
+    audit.record(caller, "team.rename", name, was=caller.team.name)
+    caller.team.name = name
+    caller.team.save(update_fields=["name"])
+
+
+def require_may_grant(caller: Caller, role: str) -> None:
+    """A person can make keys, so granting a role must not be a way around a key's scopes or expiry."""
+    caller.require("manage")
+    if beyond := GRANTED[role] - caller.scopes:
+        raise Forbidden(f"To grant the role {role}, this key also needs the scopes {', '.join(sorted(beyond))}.")
+    if caller.key and caller.key.expires_at:
+        raise Forbidden("A key that expires cannot grant a role, which would outlast it. Use the dashboard.")
+
+
+@transaction.atomic
+def set_role(caller: Caller, user_id: UUID, role: str) -> Membership:
+    require_may_grant(caller, role)
+    membership = _locked_membership(caller.team, user_id)
+    if role != Role.OWNER:
+        _step_down(membership)
+    audit.record(caller, "member.set_role", membership.user.email, role=role, was=membership.role)
+    membership.role = role
+    membership.save(update_fields=["role"])
+    return membership
+
+
+@transaction.atomic
+def remove(caller: Caller, user_id: UUID) -> None:
+    """Anyone signed in may leave. Their keys are revoked, so that a later return does not revive them."""
+    if caller.key or user_id != caller.user.id:
+        caller.require("manage")
+    membership = _locked_membership(caller.team, user_id)
+    _step_down(membership)
+    caller.team.keys.filter(user_id=user_id, revoked_at=None).update(revoked_at=timezone.now())
+    audit.record(caller, "member.remove", membership.user.email)
+    membership.delete()
+
+
+def _locked_membership(team: Team, user_id: UUID) -> Membership:
+    lock(team)
+    membership = team.memberships.select_related("user").filter(user_id=user_id).first()
+    if membership is None:
+        raise NotFound("There is no such member.")
+    return membership
+
+
+def _step_down(membership: Membership) -> None:
+    """An owner who goes leaves another behind, and no invitation to come back by."""
+    team = membership.team
+    if membership.role == Role.OWNER and not team.memberships.filter(role=Role.OWNER).exclude(pk=membership.pk):
+        raise Conflict("A team needs an owner. Make someone else an owner first.", code="last_owner")
+    team.invitations.filter(invited_by=membership.user).delete()
