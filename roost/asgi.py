@@ -1,0 +1,28 @@
+"""The ASGI application: sends each connection to the API, the pages or a socket's consumer."""
+
+import os
+
+import django
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "roost.settings")
+django.setup(set_prefix=False)
+
+# These need Django to be set up.
+from django.urls import get_resolver  # noqa: E402
+
+from common.streams import Receive, Scope, Send  # noqa: E402
+from roost.handlers import ApiHandler, PageHandler  # noqa: E402
+
+get_resolver().check()  # imports every view now, so that streamed routes are known before the first request
+
+api = ApiHandler()
+pages = PageHandler()
+
+
+async def application(scope: Scope, receive: Receive, send: Send) -> None:
+    if scope["type"] == "websocket":
+        await send({"type": "websocket.close"})
+    elif scope["path"].startswith("/api/"):
+        await api(scope, receive, send)
+    else:
+        await pages(scope, receive, send)

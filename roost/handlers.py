@@ -1,0 +1,111 @@
+"""Django's ASGI handler, changed so that a body is checked before it is read and is never spooled to disk."""
+
+import asyncio
+import io
+from typing import Any
+
+from asgiref.sync import sync_to_async
+from django.core import signals
+from django.core.handlers.asgi import ASGIHandler, ASGIRequest
+from django.core.handlers.exception import convert_exception_to_response
+from django.http import HttpRequest, HttpResponseBase, JsonResponse
+from django.urls import Resolver404
+
+from accounts import callers
+from common import streams
+from common.db import db
+from common.errors import NotFound, RoostError, Unauthenticated
+from common.streams import Receive, RequestBody, Scope, Send
+
+
+def refusal(error: RoostError) -> JsonResponse:
+    response = JsonResponse(error.as_json(), status=error.status)
+    if isinstance(error, Unauthenticated):
+        response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+class PageHandler(ASGIHandler):
+    chunk_size = 1024 * 1024
+    body_limit_bytes = 1024 * 1024
+
+    async def admit(self, request: ASGIRequest, body: RequestBody) -> None:
+        """Raise if the body should not even be read."""
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:  # type: ignore[override]
+        body = scope["body"] = RequestBody(scope, receive)
+        serving = asyncio.create_task(self._serve(scope, body, send))
+        leaving = asyncio.create_task(body.disconnected())
+        try:
+            await asyncio.wait([serving, leaving], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            leaving.cancel()
+            serving.cancel()
+            await asyncio.wait([serving])
+            # In the request's own thread, so that a synchronous view's database connection returns to the pool.
+            await sync_to_async(signals.request_finished.send)(sender=type(self))
+        if not serving.cancelled():
+            serving.result()
+
+    async def _serve(self, scope: Scope, body: RequestBody, send: Send) -> None:
+        response = await self._respond(scope, body)
+        try:
+            await self.send_response(response, send)
+        except RoostError:
+            pass  # too late for a status; the server cuts the reply short, which the client sees
+        finally:
+            # Django leaves the view's generator to the garbage collector, and with it any open guest stream.
+            if close := getattr(getattr(response, "_iterator", None), "aclose", None):
+                await close()
+            for close in response._resource_closers:  # type: ignore[attr-defined]
+                close()
+
+    async def _respond(self, scope: Scope, body: RequestBody) -> HttpResponseBase:
+        content = io.BytesIO()
+        request, error_response = self.create_request(scope, content)
+        if request is None:
+            assert error_response is not None
+            return error_response
+        if body.size_bytes != 0 and not streams.is_streamed(scope):
+            try:
+                await self.admit(request, body)
+                async for chunk in body.chunks(self.body_limit_bytes):
+                    content.write(chunk)
+            except RoostError as error:
+                return refusal(error)
+            request._body = content.getvalue()  # or Django would apply its own, smaller limit
+            content.seek(0)
+        return await self.get_response_async(request)
+
+
+class ApiHandler(PageHandler):
+    """Runs no middleware: the API has no sessions or forms, and each middleware costs two hops between threads."""
+
+    body_limit_bytes = 8 * 1024 * 1024
+    small_body_bytes = 16 * 1024
+    """A body this small arrives with its headers. The route checks its key, which saves looking it up twice."""
+
+    def load_middleware(self, is_async: bool = False) -> None:
+        self._view_middleware: list[Any] = []
+        self._template_response_middleware: list[Any] = []
+        self._exception_middleware: list[Any] = []
+        self._middleware_chain = convert_exception_to_response(self._call_view)
+
+    async def admit(self, request: ASGIRequest, body: RequestBody) -> None:
+        token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")[2]
+        if not token or body.size_bytes is None or body.size_bytes > self.small_body_bytes:
+            await db(callers.from_token, token)
+
+    async def _call_view(self, request: HttpRequest) -> HttpResponseBase:
+        try:
+            response = await self._get_response_async(request)  # type: ignore[attr-defined]
+        except Resolver404:
+            response = refusal(NotFound("No such route. /api/v1/docs lists them."))
+        if response.status_code == 405:
+            allowed = response["Allow"]
+            error = {"code": "method_not_allowed", "message": f"This route takes {allowed}."}
+            response = JsonResponse(error, status=405, headers={"Allow": allowed})
+        response.headers.setdefault("X-Content-Type-Options", "nosniff")
+        response.headers.setdefault("X-Frame-Options", "DENY")
+        response.headers.setdefault("Cache-Control", "no-store")
+        return response

@@ -1,0 +1,282 @@
+"""Daphne with flow control.
+
+Stock Daphne takes in a whole request body before the application hears of it, queues WebSocket input without limit,
+and buffers whatever the application sends. Here a body reaches the application as it arrives, a socket is not read
+while the application is behind, and a send waits while the client is.
+"""
+
+from daphne import http_protocol, server, ws_protocol  # isort: skip  (installs Twisted's reactor, so it comes first)
+
+import argparse
+import asyncio
+import io
+import logging
+from functools import partial
+from typing import Any
+
+from daphne.endpoints import build_endpoint_description_strings
+from twisted.web.http import HTTPChannel
+
+from common.streams import Message, Scope
+
+log = logging.getLogger(__name__)
+
+BUFFER_BYTES = 256 * 1024
+"""About how much may wait in each direction of a connection."""
+MESSAGE_COST_BYTES = 256
+"""What a queued message weighs besides its payload, so that empty ones fill the buffer too."""
+MAX_MESSAGE_BYTES = 4 * 1024 * 1024
+LINGER_S = 5
+
+
+class Inbox(asyncio.Queue[Message]):
+    """The application's input. The socket is not read while it is overfull."""
+
+    def __init__(self, transport: Any) -> None:
+        super().__init__()
+        self._transport = transport
+        self._bytes = 0
+        self.paused = False
+
+    @staticmethod
+    def _weight(message: Message) -> int:
+        return MESSAGE_COST_BYTES + len(message.get("body") or message.get("bytes") or message.get("text") or "")
+
+    def put_nowait(self, item: Message) -> None:
+        super().put_nowait(item)
+        self._bytes += self._weight(item)
+        if self._bytes > 2 * BUFFER_BYTES and item["type"] != "http.disconnect":
+            self.paused = True
+            self._transport.pauseProducing()
+
+    def get_nowait(self) -> Message:
+        item = super().get_nowait()
+        self._bytes -= self._weight(item)
+        if self.paused and self._bytes <= BUFFER_BYTES:
+            self.paused = False
+            self._transport.resumeProducing()
+        return item
+
+
+class Outlet:
+    """The producer that Twisted pauses while a transport's write buffer is full."""
+
+    def __init__(self, transport: Any) -> None:
+        self._transport = transport
+        self.writable = asyncio.Event()
+        self.writable.set()
+        transport.bufferSize = BUFFER_BYTES
+        transport.unregisterProducer()
+        transport.registerProducer(self, True)
+
+    def pauseProducing(self) -> None:
+        self.writable.clear()
+
+    def resumeProducing(self) -> None:
+        self.writable.set()
+        if self._transport.disconnecting:
+            self._transport.unregisterProducer()  # or Twisted waits for more, and never closes
+
+    def stopProducing(self) -> None:
+        self.writable.set()
+
+
+class Request(http_protocol.WebRequest):
+    """Starts the application once the headers are in."""
+
+    receiving = False
+    expects_continue = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.outlet: Outlet = self.channel.outlet
+
+    def gotLength(self, length: int | None) -> None:
+        self.content = io.BytesIO()  # stays empty
+
+    def start_before_body(self, method: bytes, uri: bytes, version: bytes) -> None:
+        self.receiving = True
+        super().requestReceived(method, uri, version)
+        if self.application_queue is not None:
+            self.application_queue.get_nowait()  # Daphne has announced an empty body
+
+    def handleContentChunk(self, data: bytes, *, more: bool = True) -> None:
+        if self.application_queue is not None:
+            self.application_queue.put_nowait({"type": "http.request", "body": data, "more_body": more})
+
+    def requestReceived(self, command: bytes, path: bytes, version: bytes) -> None:
+        if self.receiving:
+            self.receiving = self.expects_continue = False
+            self.handleContentChunk(b"", more=False)
+        else:
+            super().requestReceived(command, path, version)
+
+    async def receive(self) -> Message:
+        if self.expects_continue and not self._response_started and self.channel:
+            self.expects_continue = False
+            self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        return await self.application_queue.get()
+
+    def handle_reply(self, message: Message) -> None:
+        if self.receiving and message["type"] == "http.response.start":
+            self.setHeader(b"Connection", b"close")
+            if not self.finished and self.channel:
+                self.channel.persistent = False
+        if self.method == b"HEAD":
+            message = {**message, "body": b""}
+        super().handle_reply(message)
+
+    def basic_error(self, status: int, status_text: bytes, body: str) -> None:
+        self.channel.persistent = False  # these replies skip the wait for the client, so allow only one
+        super().basic_error(status, status_text, body)
+
+    def application_ended(self) -> None:
+        if self.finished or self.channel is None:
+            return
+        if self._response_started:
+            # Closing without the last chunk tells the client that it has only a part.
+            self.channel.loseConnection()
+        else:
+            self.basic_error(500, b"Internal Server Error", "The application sent no reply.")
+
+
+class Channel(HTTPChannel):
+    lingering = False
+    transport: Any
+
+    def connectionMade(self) -> None:
+        super().connectionMade()
+        self.requestFactory = Request
+        self.transport.setTcpNoDelay(True)
+        self.transport.setTcpKeepAlive(True)  # a client may vanish during an exec that is silent for hours
+        self.outlet = Outlet(self.transport)
+
+    def allHeadersReceived(self) -> None:
+        super().allHeadersReceived()
+        if self.length != 0:
+            self.requests[-1].start_before_body(self._command, self._path, self._version)
+
+    def _send100Continue(self) -> None:
+        self.requests[-1].expects_continue = self.length != 0  # not before the application asks for the body
+
+    def rawDataReceived(self, data: bytes) -> None:
+        if not self.lingering:
+            super().rawDataReceived(data)
+
+    def requestDone(self, request: Request) -> None:
+        if not request.receiving:
+            super().requestDone(request)
+            return
+        # Closing a socket with unread input resets it, which can destroy the reply on its way.
+        self.lingering = True
+        self.requests.clear()
+        self.transport.resumeProducing()
+        self.transport.loseWriteConnection()
+        self._abortingCall = self.callLater(LINGER_S, self.forceAbortClient)
+
+    def timeoutConnection(self) -> None:
+        inbox = self.requests[-1].application_queue if self.requests else None
+        if inbox is not None and inbox.paused:
+            self.setTimeout(self.timeOut)  # the client is silent because we are not listening
+        else:
+            super().timeoutConnection()
+
+
+class Socket(ws_protocol.WebSocketProtocol):
+    def connectionMade(self) -> None:
+        super().connectionMade()
+        self.outlet = Outlet(self.transport)
+
+    async def receive(self) -> Message:
+        return await self.application_queue.get()
+
+    def handle_reply(self, message: Message) -> None:
+        if self.state == self.STATE_CONNECTING:
+            super().handle_reply(message)
+        elif self.state != self.STATE_OPEN:
+            return
+        elif message["type"] == "websocket.close":  # Daphne drops the reason, and refuses most standard codes
+            reason = (message.get("reason") or "").encode()[:123].decode(errors="ignore")
+            self.sendCloseFrame(code=message.get("code") or 1000, reasonUtf8=reason.encode())
+        elif message["type"] == "websocket.send":  # Daphne drops empty messages
+            text = message.get("text")
+            self.serverSend(message["bytes"] if text is None else text, binary=text is None)
+
+    def onPing(self, payload: bytes) -> None:
+        if self.outlet.writable.is_set():
+            super().onPing(payload)
+
+    def onAutoPingTimeout(self) -> None:
+        # The ping or its answer may be stuck behind data that one side is not ready for.
+        if self.outlet.writable.is_set() and not self.application_queue.paused:
+            super().onAutoPingTimeout()
+
+    def application_ended(self) -> None:
+        if self.state != self.STATE_CLOSED and "disconnected" not in self.server.connections.get(self, ()):
+            self.handle_reply({"type": "websocket.close", "code": 1011})
+
+
+class Server(server.Server):
+    def __init__(self, application: Any, host: str, port: int) -> None:
+        super().__init__(
+            application,
+            endpoints=[f"{spec}:backlog=1024" for spec in build_endpoint_description_strings(host=host, port=port)],
+            websocket_timeout=-1,
+            # Before it accepts a socket the application may have to wake a workspace.
+            websocket_connect_timeout=120,
+            websocket_handshake_timeout=120,
+            websocket_max_message_size=MAX_MESSAGE_BYTES,
+            websocket_max_frame_size=MAX_MESSAGE_BYTES,
+            ready_callable=self._use_own_protocols,
+            server_name="roost",
+        )
+
+    def _use_own_protocols(self) -> None:
+        self.http_factory.protocol = Channel
+        self.http_factory.log = lambda request: None  # Twisted would format a line for a log that Daphne discards
+        self.ws_factory.protocol = Socket
+
+    def create_application(self, protocol: Request | Socket, scope: Scope) -> Inbox:
+        scope |= {"asgi": {"version": "3.0"}, "root_path": ""}  # Daphne lets any client choose the root path
+        self.connections[protocol]["application_instance"] = asyncio.ensure_future(self._serve(protocol, scope))
+        return Inbox(protocol.transport)
+
+    async def _serve(self, protocol: Request | Socket, scope: Scope) -> None:
+        try:
+            await self.application(scope, protocol.receive, partial(self.handle_reply, protocol))
+        except Exception:
+            log.exception("Unhandled error in %s %r", scope.get("method", "WebSocket"), scope["path"])
+        finally:
+            protocol.application_ended()
+
+    async def handle_reply(self, protocol: Request | Socket, message: Message) -> None:
+        if message["type"] != "websocket.close":
+            await protocol.outlet.writable.wait()
+        await super().handle_reply(protocol, message)
+
+    def kill_all_applications(self) -> Any:
+        # Daphne's version fails on a connection that has no application yet.
+        self.connections = {key: entry for key, entry in self.connections.items() if "application_instance" in entry}
+        return super().kill_all_applications()
+
+    def protocol_disconnected(self, protocol: Request | Socket) -> None:
+        if protocol in self.connections:
+            super().protocol_disconnected(protocol)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Serve Roost's pages, API and sockets.")
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--port", type=int, required=True)
+    options = parser.parse_args()
+
+    from roost.asgi import application
+
+    running = Server(application, options.host, options.port)
+    running.run()
+    if not running.listening_addresses:
+        raise SystemExit(1)
+
+
+if __name__ == "__main__":
+    main()
