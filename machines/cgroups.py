@@ -1,0 +1,200 @@
+"""One control group for each machine, on cgroup v1, v2 and hybrid hosts.
+
+Groups sit at the top of each hierarchy, not under the worker's own, so that guests outlive Roost's services.
+"""
+
+import errno
+import os
+import signal
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from machines.errors import MachineError
+from machines.layout import Layout
+from machines.runtimes.base import Usage
+from machines.waiting import wait_until
+
+MIB = 2**20
+
+_ROOT = Path("/sys/fs/cgroup")
+_V1_CONTROLLERS = ("cpu", "cpuacct", "memory", "pids", "blkio", "freezer")
+_V2_CONTROLLERS = ("cpu", "memory", "pids", "io")
+_CPU_PERIOD_US = 100_000
+_TIMEOUT_S = 60
+
+
+@dataclass(frozen=True)
+class Limits:
+    cpu: float
+    memory_mib: int
+    max_processes: int
+    """Host threads count too."""
+
+
+@cache
+def unified() -> bool:
+    """Whether the controllers are on cgroup v2. A hybrid host has them on v1."""
+    return (_ROOT / "cgroup.controllers").exists()
+
+
+def missing_controllers() -> list[str]:
+    if unified():
+        present = (_ROOT / "cgroup.controllers").read_text().split()
+        return [name for name in _V2_CONTROLLERS if name not in present]
+    return [name for name in _V1_CONTROLLERS if not (_ROOT / name / "cgroup.procs").exists()]
+
+
+@cache
+def _hierarchies() -> tuple[Path, ...]:
+    """All of them, since runc also makes the group in those that Roost sets no limit in."""
+    if unified():
+        return (_ROOT,)
+    return tuple({procs.parent.resolve() for procs in _ROOT.glob("*/cgroup.procs")})
+
+
+class Cgroup:
+    def __init__(self, layout: Layout, machine_id: str) -> None:
+        self.name = f"roost-{layout.tag}-{machine_id}"
+
+    def folder(self, controller: str) -> Path:
+        return _ROOT / self.name if unified() else _ROOT / controller / self.name
+
+    def create(self, limits: Limits) -> None:
+        """Make the group, or change its limits."""
+        if missing := missing_controllers():
+            raise MachineError(f"This host lacks the cgroup controllers that enforce limits: {', '.join(missing)}.")
+        memory_bytes, quota_us = limits.memory_mib * MIB, round(limits.cpu * _CPU_PERIOD_US)
+        if unified():
+            (_ROOT / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in _V2_CONTROLLERS))
+        for folder in self._folders():
+            folder.mkdir(exist_ok=True)
+        self._write("pids.max", limits.max_processes)
+        if unified():
+            self._write("cpu.max", f"{quota_us} {_CPU_PERIOD_US}")
+            self._write("memory.max", memory_bytes)
+            self._limit_swap("memory.swap.max", 0)
+        else:
+            self._write("cpu.cfs_period_us", _CPU_PERIOD_US)
+            self._write("cpu.cfs_quota_us", quota_us)
+            self._limit_swap("memory.memsw.limit_in_bytes", -1)  # it may never be below the next one
+            self._write("memory.limit_in_bytes", memory_bytes)
+            self._limit_swap("memory.memsw.limit_in_bytes", memory_bytes)
+
+    def limit_io(self, device: int, mibps: int) -> None:
+        """Cap reads, and writes, on a whole block device."""
+        number, rate = f"{os.major(device)}:{os.minor(device)}", mibps * MIB
+        if unified():
+            self._write("io.max", f"{number} rbps={rate} wbps={rate}")
+        else:
+            self._write("blkio.throttle.read_bps_device", f"{number} {rate}")
+            self._write("blkio.throttle.write_bps_device", f"{number} {rate}")
+
+    def procs_files(self) -> list[Path]:
+        """A process joins the group by having its id written to each of these."""
+        return [folder / "cgroup.procs" for folder in self._folders()]
+
+    def add(self, pid: int) -> None:
+        for procs in self.procs_files():
+            procs.write_text(str(pid))
+
+    def pids(self) -> list[int]:
+        found: list[int] = []
+        for folder, _, _ in os.walk(self.folder("pids")):
+            with suppress(OSError):  # removed meanwhile
+                found += map(int, Path(folder, "cgroup.procs").read_text().split())
+        return found
+
+    def freeze(self) -> None:
+        """Return once every process has stopped. If one will not, all run on."""
+
+        def frozen() -> bool:
+            self._set_frozen(True)  # v1 misses processes that fork meanwhile, unless asked again
+            return self.is_frozen()
+
+        try:
+            wait_until(frozen, _TIMEOUT_S, "The workspace's processes could not be frozen.")
+        except MachineError:
+            self.thaw()
+            raise
+
+    def thaw(self) -> None:
+        with suppress(FileNotFoundError):
+            self._set_frozen(False)
+
+    def is_frozen(self) -> bool:
+        with suppress(OSError):
+            return "frozen 1" in self._read("cgroup.events") if unified() else self._read("freezer.state") == "FROZEN"
+        return False
+
+    def kill(self) -> None:
+        """Return once no process is left."""
+
+        def emptied() -> bool:
+            pids = self.pids()
+            for pid in pids:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            self.thaw()  # on v1 a frozen process does not die until it is thawed
+            return not pids
+
+        with suppress(FileNotFoundError):
+            self._write("pids.max", 0)  # so that a fork bomb cannot outrun the signals
+        wait_until(emptied, _TIMEOUT_S, "The workspace's processes did not end when killed.")
+
+    def usage(self) -> Usage:
+        """Memory leaves out cached files that the kernel would drop first."""
+        try:
+            if unified():
+                cpu_seconds = self._statistic("cpu.stat", "usage_usec") / 1e6
+                memory = int(self._read("memory.current")) - self._statistic("memory.stat", "inactive_file")
+            else:
+                cpu_seconds = int(self._read("cpuacct.usage")) / 1e9
+                memory = int(self._read("memory.usage_in_bytes"))
+                memory -= self._statistic("memory.stat", "total_inactive_file")
+        except OSError:
+            return Usage(0, 0)
+        return Usage(cpu_seconds, max(memory, 0))
+
+    def remove(self) -> None:
+        """Kill what is in the group, and remove it."""
+        self.kill()
+        wait_until(self._removed, _TIMEOUT_S, "The workspace's control group is still in use.")
+
+    def _removed(self) -> bool:
+        for hierarchy in _hierarchies():
+            for folder, _, _ in os.walk(hierarchy / self.name, topdown=False):
+                try:
+                    Path(folder).rmdir()
+                except OSError as error:
+                    if error.errno == errno.EBUSY:  # its last process has not finished exiting
+                        return False
+                    if error.errno != errno.ENOENT:
+                        raise
+        return True
+
+    def _folders(self) -> set[Path]:
+        return {self.folder(controller).resolve() for controller in _V1_CONTROLLERS}
+
+    def _set_frozen(self, frozen: bool) -> None:
+        if unified():
+            self._write("cgroup.freeze", int(frozen))
+        else:
+            self._write("freezer.state", "FROZEN" if frozen else "THAWED")
+
+    def _limit_swap(self, name: str, value: int) -> None:
+        if self._file(name).exists():  # absent where the kernel does not account for swap
+            self._write(name, value)
+
+    def _file(self, name: str) -> Path:
+        return self.folder(name.partition(".")[0]) / name
+
+    def _read(self, name: str) -> str:
+        return self._file(name).read_text().strip()
+
+    def _write(self, name: str, value: int | str) -> None:
+        self._file(name).write_text(str(value))
+
+    def _statistic(self, name: str, key: str) -> int:
+        return int(dict(line.split() for line in self._read(name).splitlines())[key])
