@@ -5,14 +5,16 @@ import json
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.http import HttpRequest, StreamingHttpResponse
 from django.utils.http import content_disposition_header
-from ninja import Router
 from pydantic import BaseModel
 
 from common.errors import RoostError, TooLarge
+
+if TYPE_CHECKING:
+    from ninja import Router  # importing it needs Django's settings
 
 Scope = dict[str, Any]
 Message = dict[str, Any]
@@ -79,7 +81,7 @@ def body_of(request: HttpRequest) -> RequestBody:
     return request.scope["body"]  # type: ignore[attr-defined]
 
 
-def upload(router: Router, method: str, path: str, **options: Any) -> Callable[[Any], Any]:
+def upload(router: "Router", method: str, path: str, **options: Any) -> Callable[[Any], Any]:
     """Decorate an async API view that reads raw bytes from `body_of(request)`."""
     stream_route(method, path)
     body = {"content": {BYTES: {"schema": {"type": "string", "format": "binary"}}}}
