@@ -1,0 +1,52 @@
+"""The limits in force for a team: its plan's, except where an admin has overridden them."""
+
+from dataclasses import dataclass, fields
+from uuid import UUID
+
+from billing.models import Account, IsolationPolicy, Plan
+
+
+@dataclass(frozen=True)
+class Limits:
+    """None is no limit."""
+
+    running_workspaces: int | None
+    workspaces: int | None
+    vcpu: int | None
+    memory_mib: int | None
+    disk_gib: int | None
+    volumes: int | None
+    volume_gib: int | None
+    snapshots: int | None
+    images: int | None
+    max_run_s: int | None
+    requests_per_minute: int | None
+    runtimes: list[str] | None
+    network_mode: str
+    """The default mode, and the most open one allowed."""
+
+    def allows_runtime(self, runtime: str) -> bool:
+        return self.runtimes is None or runtime in self.runtimes
+
+
+NAMES = tuple(part.name for part in fields(Limits))
+
+
+def label(name: str) -> str:
+    return str(Plan._meta.get_field(name).verbose_name)  # type: ignore[union-attr]
+
+
+def account_of(team_id: UUID) -> Account:
+    return Account.objects.select_related("plan").get(pk=team_id)
+
+
+def in_force(account: Account) -> Limits:
+    return Limits(**{name: account.overrides.get(name, getattr(account.plan, name)) for name in NAMES})
+
+
+def of(team_id: UUID) -> Limits:
+    return in_force(account_of(team_id))
+
+
+def forbidden_isolations() -> set[str]:
+    return set(IsolationPolicy.objects.get().forbidden)
