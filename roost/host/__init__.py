@@ -1,0 +1,1 @@
+"""Setting up a host and keeping its processes alive. Nothing here imports Django."""

@@ -1,0 +1,69 @@
+"""A host program: what to run, as whom, and with what in sight."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from roost.host import reveal, users
+from roost.host.errors import HostError
+
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    argv: Sequence[str | Path]
+    user: users.User = users.ROOT
+    env: Mapping[str, str] = field(default_factory=dict)
+    folders: Sequence[Path] = ()
+    """What it must reach, even under a folder that is closed to its user."""
+    stop_signal: signal.Signals = signal.SIGTERM
+
+    def start(self, log: Path) -> subprocess.Popen[bytes]:
+        """Its own session keeps the terminal's Ctrl-C away from it, so that things can stop in order."""
+        with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
+            return subprocess.Popen(
+                self._command(),
+                env={"PATH": PATH, "LANG": "C.UTF-8", **self.env},
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                umask=0o022,
+            )
+
+    def run(self, log: Path, timeout_s: float) -> None:
+        """Run it to its end."""
+        process = self.start(log)
+        try:
+            if process.wait(timeout_s):
+                raise HostError(f"{self.name} failed. {tail(log)}")
+        except subprocess.TimeoutExpired:
+            raise HostError(f"{self.name} took more than {timeout_s:.0f} s. {tail(log)}") from None
+        finally:
+            process.kill()
+            process.wait()
+
+    def _command(self) -> list[str | Path]:
+        """Each wrapper replaces itself with the next, so the pid stays the program's own."""
+        command: list[str | Path] = ["setpriv", f"--pdeathsig={self.stop_signal.name}"]
+        if self.user == users.ROOT:
+            return [*command, *self.argv]
+        gids = self.user.gids
+        command += [f"--reuid={self.user.uid}", f"--regid={gids[0]}", f"--groups={','.join(map(str, gids))}"]
+        command += ["--no-new-privs", "--bounding-set=-all", *self.argv]
+        if any(map(reveal.closed_ancestor, self.folders)):
+            return [sys.executable, "-I", "-S", reveal.__file__, *self.folders, "--", *command]
+        return command
+
+
+def tail(log: Path, size_bytes: int = 3000) -> str:
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - size_bytes))
+        return f"The end of {log}:\n{file.read().decode(errors='replace').strip()}"
