@@ -1,15 +1,19 @@
 """Fixtures for every suite. The databases, the guests and the browser are all real."""
 
+import contextlib
 import os
 import secrets
+import shutil
 from unittest import mock
 
 import django
 import pytest
 
-from roost.host import databases, folders
+from machines.layout import Layout
+from roost.host import databases, environment, folders, services
 from roost.host.supervisor import Supervisor
-from tests.support import scratch
+from tests.support import scratch, temporary_workspace
+from tests.support.stack import Stack
 
 LAYOUT = scratch.new_layout()
 """For the Django inside the test process. A stack has a data folder and databases of its own."""
@@ -20,14 +24,15 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
-    environment = {
+    os.environ.setdefault("ROOST_CACHE_DIR", str(environment.CODE / ".cache"))  # images are built once, not per stack
+    settings = scratch.clean_environment() | {
         "DJANGO_SETTINGS_MODULE": "roost.settings",
         "ROOST_DATA_DIR": str(LAYOUT.data_dir),
         "ROOST_SECRET_KEY": secrets.token_hex(32),
         "DATABASE_URL": databases.postgres_url(LAYOUT),
         "REDIS_URL": databases.redis_url(LAYOUT),
     }
-    with mock.patch.dict(os.environ, environment):
+    with mock.patch.dict(os.environ, settings, clear=True):
         django.setup()
 
 
@@ -44,6 +49,18 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("runtime", ["container", "gvisor", "microvm"] if every else ["container"], scope="session")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        used = getattr(item, "funcargs", {}).values()
+        for layout in {
+            value.layout if isinstance(value, Stack) else value for value in used if isinstance(value, Stack | Layout)
+        }:
+            report.sections.append((f"logs of {layout.data_dir}", scratch.log_tails(layout)))
+    return report
+
+
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings():
     """pytest-django asks for this just before it makes the test database, so only runs that need servers start them."""
@@ -56,3 +73,76 @@ def django_db_modify_db_settings():
     finally:
         supervisor.stop_all()
         scratch.remove(LAYOUT)
+
+
+@pytest.fixture(scope="session")
+def host():
+    """A `Layout` with a store, the artifacts and a running relay. No database, no Django."""
+    from machines import artifacts, runtimes, store
+
+    def destroy_machines():
+        for machine in (layout.store / "machines").glob("[!.]*"):
+            for name in runtimes.NAMES:
+                runtimes.runtime(layout, name).destroy(machine.name)
+
+    layout = scratch.new_layout()
+    supervisor = Supervisor(layout)
+    with contextlib.ExitStack() as undo:
+        undo.callback(scratch.remove, layout)
+        folders.prepare(layout)
+        undo.callback(store.release, layout)
+        store.ensure(layout)
+        artifacts.ensure(layout, print)
+        undo.callback(supervisor.stop_all)
+        supervisor.start(services.relay(layout))
+        supervisor.wait_until("relay", layout.relay_socket.exists)
+        undo.callback(destroy_machines)
+        yield layout
+
+
+@pytest.fixture(scope="session")
+def stack():
+    with Stack() as stack:
+        yield stack
+
+
+@pytest.fixture(scope="session")
+def api(stack):
+    """A client on /api/v1, as the first admin."""
+    with stack.client() as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def new_team(stack):
+    """Makes a team in the stack, with one member in the given role."""
+    return stack.new_team
+
+
+@pytest.fixture
+def make_workspace(api):
+    """Makes workspaces that are deleted after the test."""
+    admin = api
+    with contextlib.ExitStack() as made:
+        yield lambda api=None, **body: made.enter_context(temporary_workspace(api or admin, **body))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Playwright holds the thread's event loop, so a module that uses this can have no async tests after it."""
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-proxy-server"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=flags)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A page in a browser profile of its own."""
+    with browser.new_context() as context:
+        context.set_default_timeout(60_000)
+        yield context.new_page()

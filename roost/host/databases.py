@@ -25,6 +25,18 @@ def redis_url(layout: Layout) -> str:
     return f"unix://{_sockets(layout)}/redis.sock"
 
 
+def start(layout: Layout, supervisor: Supervisor, postgres: str, broker: str) -> None:
+    """Start the private server behind each URL, or check that the operator's own answers."""
+    if postgres == postgres_url(layout):
+        start_postgres(layout, supervisor)
+    elif problem := postgres_problem(postgres):
+        raise HostError(f"Cannot reach the PostgreSQL in DATABASE_URL: {problem}")
+    if broker == redis_url(layout):
+        start_redis(layout, supervisor)
+    elif problem := redis_problem(broker):
+        raise HostError(f"Cannot reach the Redis in REDIS_URL: {problem}")
+
+
 def start_postgres(layout: Layout, supervisor: Supervisor, *options: str) -> None:
     cluster = users.folder(layout.data_dir / "postgres", users.DATABASE, 0o700) / "data"
     users.folder(_sockets(layout), users.DATABASE, 0o750)

@@ -4,7 +4,8 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,14 +39,18 @@ class Program:
                 umask=0o022,
             )
 
-    def run(self, log: Path, timeout_s: float) -> None:
+    def run(self, log: Path, timeout_s: float, meanwhile: Callable[[], None] = lambda: None) -> None:
         """Run it to its end."""
+        deadline = time.monotonic() + timeout_s
         process = self.start(log)
         try:
-            if process.wait(timeout_s):
+            while process.poll() is None:
+                if time.monotonic() > deadline:
+                    raise HostError(f"{self.name} took more than {timeout_s:.0f} s. {tail(log)}")
+                meanwhile()
+                time.sleep(0.05)
+            if process.returncode:
                 raise HostError(f"{self.name} failed. {tail(log)}")
-        except subprocess.TimeoutExpired:
-            raise HostError(f"{self.name} took more than {timeout_s:.0f} s. {tail(log)}") from None
         finally:
             process.kill()
             process.wait()

@@ -1,5 +1,6 @@
 """Helpers that tests import; the fixtures are in tests/conftest.py."""
 
+import contextlib
 import time
 
 
@@ -22,3 +23,14 @@ def run(api, workspace, command, **body):
     response = api.post(f"/workspaces/{workspace['id']}/exec", json={"command": command, **body})
     assert response.status_code == 200, response.text
     return response.json()
+
+
+@contextlib.contextmanager
+def temporary_workspace(api, **body):
+    """A running workspace, on the fastest runtime unless `body` names another. For fixtures of any scope."""
+    response = api.post("/workspaces", json={"runtime": "container", **body})
+    assert response.status_code == 201, response.text
+    try:
+        yield response.json()
+    finally:
+        api.delete(f"/workspaces/{response.json()['id']}")

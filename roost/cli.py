@@ -1,0 +1,83 @@
+"""The `roost` command. Server code is imported inside each command, so that the others start quickly."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import click
+
+from machines.errors import MachineError
+from machines.layout import Layout
+from roost.host.errors import HostError
+
+data_dir_option = click.option(
+    "--data-dir",
+    "layout",
+    type=click.Path(file_okay=False, readable=False, resolve_path=True, path_type=Path),
+    callback=lambda context, parameter, path: Layout(path),
+    default="/var/lib/roost",
+    envvar="ROOST_DATA_DIR",
+    show_default=True,
+    help="Where disks, the database and logs are kept.",
+)
+
+
+def _origin(context: click.Context, parameter: click.Parameter, url: str | None) -> str | None:
+    if url is None:
+        return None
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url.lower())
+        origin = f"{parts.scheme}://{parts.netloc}"
+        if (
+            parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+            and origin == url.lower().rstrip("/")
+        ):
+            return origin
+    raise click.BadParameter("give a scheme and a host with no path, such as https://roost.example.com")
+
+
+@contextlib.contextmanager
+def _as_root() -> Iterator[None]:
+    if os.geteuid() != 0:
+        raise click.ClickException("This command needs root, to mount disks and start guests. Run it with sudo.")
+    try:
+        yield
+    except (HostError, MachineError, OSError) as error:
+        raise click.ClickException(str(error)) from error
+
+
+@click.group()
+@click.version_option(package_name="roost")
+def main() -> None:
+    """Roost: persistent Linux workspaces on your own machine."""
+
+
+@main.command()
+@data_dir_option
+@click.option("--host", default="127.0.0.1", envvar="ROOST_LISTEN", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(1024, 65535), default=8000, envvar="ROOST_PORT", show_default=True)
+@click.option("--url", envvar="ROOST_PUBLIC_URL", callback=_origin, help="Where users reach Roost, if through a proxy.")
+def up(layout: Layout, host: str, port: int, url: str | None) -> None:
+    """Run Roost in the foreground. Ctrl-C suspends the running workspaces and stops."""
+    from roost.host.up import Listener, up
+
+    with _as_root():
+        up(layout, Listener(host, port), url)
+
+
+@main.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@data_dir_option
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def manage(layout: Layout, arguments: tuple[str, ...]) -> None:
+    """Run a Django management command against a running Roost."""
+    from roost.host import environment, services
+
+    with _as_root():
+        if not (url := environment.read_client(layout).get("ROOST_URL")):
+            raise HostError(f"Roost has never run in {layout.data_dir}. Give the --data-dir of `roost up`.")
+        job = services.once("manage", environment.for_django(layout, url), "django", *arguments)
+        os.execve(job.argv[0], list(job.argv), job.env)

@@ -1,0 +1,88 @@
+"""Settings for Roost's processes, and `client.env` for its clients."""
+
+import os
+import secrets
+import shlex
+from pathlib import Path
+
+from environ import FileAwareMapping
+
+from machines.layout import Layout
+from roost.host import databases
+
+CODE = Path(__file__).resolve().parents[2]
+"""The checkout, or the site-packages that a wheel went into."""
+
+INHERITED = ("SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+
+
+def operator(name: str) -> str:
+    """What the operator set in NAME, or in the file that NAME_FILE names."""
+    return FileAwareMapping().get(name, "").strip()
+
+
+def inherited(prefix: str) -> dict[str, str]:
+    """The part of the operator's environment that an unprivileged process may see."""
+    names = [name for name in os.environ if name.startswith(prefix) or name.upper() in INHERITED]
+    return {name: os.environ[name] for name in names if name != "ROOST_API_KEY"} | {"PYTHONPATH": str(CODE)}
+
+
+def for_django(layout: Layout, url: str) -> dict[str, str]:
+    settings = inherited("ROOST_") | {
+        "DJANGO_SETTINGS_MODULE": "roost.settings",
+        "ROOST_DATA_DIR": str(layout.data_dir),
+        "ROOST_URL": url,
+        "ROOST_SECRET_KEY": operator("ROOST_SECRET_KEY") or _secret_key(layout),
+        "DATABASE_URL": operator("DATABASE_URL") or databases.postgres_url(layout),
+        "REDIS_URL": operator("REDIS_URL") or databases.redis_url(layout),
+    }
+    settings.pop("ROOST_SECRET_KEY_FILE", None)  # only root may be able to read it
+    return settings
+
+
+def _secret_key(layout: Layout) -> str:
+    path = layout.secrets / "secret_key"
+    if not path.exists():
+        write_private(path, secrets.token_urlsafe(48))
+    return path.read_text().strip()
+
+
+def client_file(layout: Layout) -> Path:
+    return layout.data_dir / "client.env"
+
+
+def read_client(layout: Layout) -> dict[str, str]:
+    """Empty before the first start."""
+    if not client_file(layout).exists():
+        return {}
+    words = shlex.split(client_file(layout).read_text(), comments=True)
+    return dict(word.split("=", 1) for word in words if "=" in word)
+
+
+def write_client(layout: Layout, url: str, api_key: str) -> None:
+    """Every address that the E2B and Daytona SDKs know is set: for a missing one they send the key to their cloud."""
+    variables = {
+        "ROOST_URL": url,
+        "ROOST_API_KEY": api_key,
+        **dict.fromkeys(["E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"], url),
+        "E2B_DOMAIN": "localhost",
+        "E2B_API_KEY": api_key,
+        "E2B_VALIDATE_API_KEY": "false",
+        **dict.fromkeys(["DAYTONA_API_URL", "DAYTONA_V0_API_URL", "DAYTONA_V2_API_URL"], f"{url}/daytona"),
+        "DAYTONA_API_KEY": api_key,
+    }
+    lines = (f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
+    write_private(client_file(layout), "".join(lines))
+    if "SUDO_UID" in os.environ:  # whoever ran `sudo roost up` wants to source it
+        os.chown(client_file(layout), int(os.environ["SUDO_UID"]), -1)
+
+
+def write_private(path: Path, text: str) -> None:
+    """Whole or not at all, durably, and for its owner's eyes only."""
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

@@ -1,0 +1,51 @@
+"""Roost's own processes. Those that handle a guest's bytes get no way to the database and no secret."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from machines.layout import Layout
+from roost.host import environment, users
+from roost.host.programs import PATH, Program
+
+WORKER_THREADS = 16
+
+
+def _python(name: str, user: users.User, env: Mapping[str, str], *arguments: str, data: Path | None = None) -> Program:
+    folders = [environment.CODE, Path(sys.prefix), Path(sys.base_prefix), *([data] if data else [])]
+    if user == users.ROOT:
+        env = {**os.environ, "PATH": f"{PATH}:{os.environ.get('PATH', PATH)}", **env}
+    return Program(name, [sys.executable, "-m", *arguments], user, env, [folder.resolve() for folder in folders])
+
+
+def relay(layout: Layout) -> Program:
+    return _python("relay", users.RELAY, environment.inherited("ROOST_LOG_"), "machines.relay", str(layout.data_dir))
+
+
+def egress(layout: Layout) -> Program:
+    env = environment.inherited("ROOST_LOG_") | environment.inherited("ROOST_EGRESS_")
+    return _python("egress", users.EGRESS, env, "machines.network.egress", str(layout.data_dir))
+
+
+def web(settings: Mapping[str, str], address: str, port: int) -> Program:
+    return _python("web", users.WEB, settings, "roost.server", "--host", address, "--port", str(port))
+
+
+def worker(settings: Mapping[str, str]) -> Program:
+    queues = f"--queues=celery,host.{settings.get('ROOST_HOST_NAME', 'local')}"
+    pool = ["--pool=threads", f"--concurrency={WORKER_THREADS}"]
+    alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]  # workers have nothing to tell each other
+    env = {**settings, "C_FORCE_ROOT": "1", "CELERY_SKIP_CHECKS": "1"}
+    return _python("worker", users.ROOT, env, "celery", "--app=roost.celery", "worker", queues, *pool, *alone)
+
+
+def beat(layout: Layout, settings: Mapping[str, str]) -> Program:
+    folder = users.folder(layout.data_dir / "beat", users.WEB, 0o700)
+    arguments = ["--app=roost.celery", "beat", f"--schedule={folder}/schedule"]
+    return _python("beat", users.WEB, {**settings, "CELERY_SKIP_CHECKS": "1"}, "celery", *arguments, data=folder)
+
+
+def once(name: str, settings: Mapping[str, str], *module_and_arguments: str) -> Program:
+    """A job for root that ends by itself."""
+    return _python(name, users.ROOT, settings, *module_and_arguments)

@@ -1,0 +1,160 @@
+"""`roost up`: bring a host up, keep it up, and take it down in order."""
+
+import contextlib
+import fcntl
+import http.client
+import json
+import shutil
+import signal
+import socket
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from machines import artifacts, store
+from machines.layout import FORMAT, Layout
+from roost.host import databases, environment, folders, services
+from roost.host.console import say, step
+from roost.host.errors import HostError
+from roost.host.supervisor import Supervisor
+
+PREPARE_TIMEOUT_S = 3600
+SUSPEND_TIMEOUT_S = 600
+
+
+@dataclass(frozen=True)
+class Listener:
+    address: str
+    port: int
+
+    @property
+    def local_address(self) -> str:
+        return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.address, self.address)
+
+    @property
+    def url(self) -> str:
+        host = f"[{self.local_address}]" if ":" in self.address else self.local_address
+        return f"http://{host}:{self.port}"
+
+    def require_free(self) -> None:
+        family = socket.AF_INET6 if ":" in self.address else socket.AF_INET
+        try:
+            socket.create_server((self.address, self.port), family=family).close()
+        except OSError as error:
+            advice = "Choose another with --port or --host."
+            raise HostError(f"Cannot listen on {self.address} port {self.port}: {error.strerror}. {advice}") from None
+
+    def answers(self) -> bool:
+        with contextlib.closing(http.client.HTTPConnection(self.local_address, self.port, timeout=30)) as connection:
+            try:
+                connection.request("GET", "/healthz", headers={"Host": "localhost"})
+                return connection.getresponse().status == 200
+            except (OSError, http.client.HTTPException):
+                return False
+
+
+def up(layout: Layout, listener: Listener, public_url: str | None) -> None:
+    """Run until a signal asks for a stop."""
+    with _sole_owner(layout), contextlib.ExitStack() as undo, contextlib.suppress(KeyboardInterrupt):
+        _interrupt_on_signals()
+        _check_format(layout)
+        folders.prepare(layout)
+        supervisor = Supervisor(layout, say)
+        supervisor.end_leftovers()
+        undo.callback(_release, layout)
+        undo.callback(supervisor.stop_all)
+        listener.require_free()
+        settings = environment.for_django(layout, public_url or listener.url)
+        _start(layout, supervisor, listener, settings)
+        undo.callback(_suspend_workspaces, supervisor, settings)
+        while True:
+            supervisor.tend()
+            time.sleep(0.2)
+
+
+def _start(layout: Layout, supervisor: Supervisor, listener: Listener, settings: dict[str, str]) -> None:
+    with step("Starting PostgreSQL and Redis"):
+        databases.start(layout, supervisor, settings["DATABASE_URL"], settings["REDIS_URL"])
+    with step("Preparing the guest kernel, tools and images") as progress:
+        store.ensure(layout)
+        artifacts.ensure(layout, progress)
+    supervisor.start(services.relay(layout))
+    supervisor.start(services.egress(layout))
+    with step("Updating the database and probing the runtimes"):
+        supervisor.wait_until("relay", layout.relay_socket.exists)
+        credentials = _prepare_database(layout, supervisor, settings)
+    with step("Starting the web server and the worker"):
+        supervisor.start(services.worker(settings))
+        supervisor.start(services.beat(layout, settings))
+        supervisor.start(services.web(settings, listener.address, listener.port))
+        supervisor.wait_until("web", listener.answers)
+    environment.write_client(layout, settings["ROOST_URL"], credentials["api_key"])
+    say(f"\nRoost is up at {settings['ROOST_URL']}")
+    say(f"  Sign in (the link works once): {credentials['signin_url']}")
+    say(f"  For the API and the SDKs:      source {environment.client_file(layout)}")
+    say(f"  Logs:                          {layout.logs}")
+    say("Ctrl-C suspends the running workspaces and stops.")
+
+
+def _prepare_database(layout: Layout, supervisor: Supervisor, settings: dict[str, str]) -> dict[str, str]:
+    """The first admin's API key and a sign-in link. The database holds a key's hash only, so client.env keeps it."""
+    api_key = environment.read_client(layout).get("ROOST_API_KEY")
+    result = layout.secrets / "bootstrap.json"
+    job = services.once(
+        "Preparing the database", settings, "roost.prepare", str(result), *["--new-key"] * (not api_key)
+    )
+    job.run(supervisor.log("prepare"), PREPARE_TIMEOUT_S)
+    credentials = {"api_key": api_key} | json.loads(result.read_text())
+    result.unlink()
+    return credentials
+
+
+def _suspend_workspaces(supervisor: Supervisor, settings: dict[str, str]) -> None:
+    say("Suspending the running workspaces...")
+    supervisor.stop("web")  # so that no request wakes one again
+    job = services.once("Suspending workspaces", settings, "django", "suspend_all", "--skip-checks")
+    job.run(supervisor.log("suspend"), SUSPEND_TIMEOUT_S, meanwhile=supervisor.tend)
+
+
+def _release(layout: Layout) -> None:
+    """Guests that are frozen in place still need the store and their streams."""
+    store.release(layout)
+    if not any((layout.sockets / "guests").iterdir()):
+        shutil.rmtree(layout.sockets, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _sole_owner(layout: Layout) -> Iterator[None]:
+    folders.pid_folder(layout).mkdir(parents=True, exist_ok=True)
+    with (folders.pid_folder(layout) / "up.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            advice = "Stop it, or choose another folder with --data-dir."
+            raise HostError(f"Another `roost up` is already running on {layout.data_dir}. {advice}") from None
+        yield
+
+
+def _check_format(layout: Layout) -> None:
+    path = layout.data_dir / "format"
+    if not path.exists():
+        environment.write_private(path, f"{FORMAT}\n")
+    elif (found := path.read_text(errors="replace").strip()) != str(FORMAT):
+        advice = "Upgrade Roost, or choose another folder with --data-dir."
+        raise HostError(f"{layout.data_dir} has format {found[:20]!r}, and this Roost reads format {FORMAT}. {advice}")
+
+
+def _interrupt_on_signals() -> None:
+    """Only the first signal counts: sudo and `timeout` deliver one Ctrl-C twice, and a stop should run to its end."""
+    stopping = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal stopping
+        if not stopping:
+            stopping = True
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    signal.signal(signal.SIGTERM, interrupt)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # not under nohup
+        signal.signal(signal.SIGHUP, interrupt)
