@@ -10,7 +10,8 @@ import django
 import pytest
 
 from machines.layout import Layout
-from roost.host import databases, environment, folders, services
+from roost.host import databases, folders, services
+from roost.host.programs import CODE
 from roost.host.supervisor import Supervisor
 from tests.support import scratch, temporary_workspace
 from tests.support.stack import Stack
@@ -24,7 +25,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
-    os.environ.setdefault("ROOST_CACHE_DIR", str(environment.CODE / ".cache"))  # images are built once, not per stack
+    os.environ.setdefault("ROOST_CACHE_DIR", str(CODE / ".cache"))  # images are built once, not per stack
     settings = scratch.clean_environment() | {
         "DJANGO_SETTINGS_MODULE": "roost.settings",
         "ROOST_DATA_DIR": str(LAYOUT.data_dir),

@@ -45,7 +45,7 @@ def start_postgres(layout: Layout, supervisor: Supervisor, *options: str) -> Non
         _create_cluster(cluster, programs, supervisor.log("postgres"))
     argv = [programs / "postgres", "-D", cluster, "-k", _sockets(layout), "--listen_addresses=", *options]
     # SIGINT is PostgreSQL's clean shutdown that does not wait for clients to leave.
-    supervisor.start(Program("postgres", argv, users.DATABASE, folders=[cluster], stop_signal=signal.SIGINT))
+    supervisor.start(Program("postgres", argv, users.DATABASE, needs=[cluster], stop_signal=signal.SIGINT))
     supervisor.wait_until("postgres", lambda: not postgres_problem(postgres_url(layout)))
 
 
@@ -107,4 +107,4 @@ def _create_cluster(cluster: Path, programs: Path, log: Path) -> None:
         mv "$2.new" "$2"
     """
     argv = ["sh", "-c", script, "initdb", programs, cluster, CREATE_DATABASE]
-    Program("initdb", argv, users.DATABASE, folders=[cluster.parent]).run(log, timeout_s=300)
+    Program("initdb", argv, users.DATABASE, needs=[cluster.parent]).run(log, timeout_s=300)

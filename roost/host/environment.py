@@ -10,9 +10,6 @@ from environ import FileAwareMapping
 from machines.layout import Layout
 from roost.host import databases
 
-CODE = Path(__file__).resolve().parents[2]
-"""The checkout, or the site-packages that a wheel went into."""
-
 INHERITED = ("SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 
 
@@ -24,7 +21,7 @@ def operator(name: str) -> str:
 def inherited(prefix: str) -> dict[str, str]:
     """The part of the operator's environment that an unprivileged process may see."""
     names = [name for name in os.environ if name.startswith(prefix) or name.upper() in INHERITED]
-    return {name: os.environ[name] for name in names if name != "ROOST_API_KEY"} | {"PYTHONPATH": str(CODE)}
+    return {name: os.environ[name] for name in names if name != "ROOST_API_KEY"}
 
 
 def for_django(layout: Layout, url: str) -> dict[str, str]:

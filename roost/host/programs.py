@@ -13,6 +13,8 @@ from roost.host import reveal, users
 from roost.host.errors import HostError
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+CODE = Path(__file__).resolve().parents[2]
+"""The checkout, or the site-packages that a wheel went into."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Program:
     argv: Sequence[str | Path]
     user: users.User = users.ROOT
     env: Mapping[str, str] = field(default_factory=dict)
-    folders: Sequence[Path] = ()
+    needs: Sequence[Path] = ()
     """What it must reach, even under a folder that is closed to its user."""
     stop_signal: signal.Signals = signal.SIGTERM
 
@@ -30,7 +32,7 @@ class Program:
         with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
             return subprocess.Popen(
                 self._command(),
-                env={"PATH": PATH, "LANG": "C.UTF-8", **self.env},
+                env={"PATH": PATH, "LANG": "C.UTF-8", "PYTHONPATH": str(CODE), **self.env},
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -63,8 +65,8 @@ class Program:
         gids = self.user.gids
         command += [f"--reuid={self.user.uid}", f"--regid={gids[0]}", f"--groups={','.join(map(str, gids))}"]
         command += ["--no-new-privs", "--bounding-set=-all", *self.argv]
-        if any(map(reveal.closed_ancestor, self.folders)):
-            return [sys.executable, "-I", "-S", reveal.__file__, *self.folders, "--", *command]
+        if any(map(reveal.closed_ancestor, self.needs)):
+            return [sys.executable, "-S", "-m", reveal.__name__, *self.needs, "--", *command]
         return command
 
 

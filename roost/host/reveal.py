@@ -1,62 +1,53 @@
-"""Run a command with a way to folders whose ancestors are closed: `reveal.py FOLDER... -- COMMAND...`.
+"""Run a command with a way to paths whose ancestors are closed: `python -m roost.host.reveal PATH... -- COMMAND...`.
 
 An unprivileged process cannot reach a checkout or an interpreter under /root, and opening /root to it would be wrong.
-So, in a mount namespace of its own, each closed ancestor is covered with an empty tmpfs, and the folders are bound back
-in their places. This file runs as a script and imports the standard library alone.
+So, in a mount namespace of its own, each closed ancestor is covered with an empty tmpfs, and the paths are bound back
+in their places.
 """
 
-import ctypes
+import contextlib
 import os
 import re
 import stat
 import sys
 from pathlib import Path
 
-CLONE_NEWNS = 0x20000
-MS_BIND, MS_REC, MS_SLAVE = 0x1000, 0x4000, 0x80000
-MNT_DETACH = 2
-
-_libc = ctypes.CDLL(None, use_errno=True)
+from machines import linux
 
 
-def closed_ancestor(folder: Path) -> Path | None:
-    """The outermost folder above this one that other users cannot pass through."""
-    return next((above for above in reversed(folder.parents) if not above.stat().st_mode & stat.S_IXOTH), None)
+def closed_ancestor(path: Path) -> Path | None:
+    """The outermost folder above this path that other users cannot pass through."""
+    return next((above for above in reversed(path.parents) if not above.stat().st_mode & stat.S_IXOTH), None)
 
 
-def _check(result: int, action: str) -> None:
-    if result:
-        raise OSError(ctypes.get_errno(), f"{action}: {os.strerror(ctypes.get_errno())}")
-
-
-def _mount(source: str, target: Path, kind: bytes | None, flags: int, options: bytes | None = None) -> None:
-    _check(_libc.mount(source.encode(), bytes(target), kind, ctypes.c_ulong(flags), options), f"mount {target}")
-
-
-def _drop_guest_mounts(folders: list[Path]) -> None:
-    """A copy of a guest's mount would keep its disk or its network namespace alive after the host has let go."""
+def _drop_guest_mounts(paths: list[Path]) -> None:
+    """A copy of such a mount would keep a store or a network namespace alive after the host has let go of it."""
     for line in Path("/proc/self/mounts").read_bytes().splitlines():
         source, escaped, kind = line.split()[:3]
         target = Path(os.fsdecode(re.sub(rb"\\(\d{3})", lambda octal: bytes([int(octal[1], 8)]), escaped)))
-        needed = any(folder.is_relative_to(target) for folder in folders)
+        needed = any(path.is_relative_to(target) for path in paths)
         if (source.startswith(b"/dev/loop") or kind == b"nsfs") and not needed:
-            _libc.umount2(bytes(target), MNT_DETACH)  # fails only for one that went with its parent
+            with contextlib.suppress(OSError):  # it went with its parent
+                linux.umount(target, linux.MNT_DETACH)
 
 
-def reveal(folders: list[Path]) -> None:
-    _check(_libc.unshare(CLONE_NEWNS), "unshare")
-    _mount("none", Path("/"), None, MS_REC | MS_SLAVE)
-    _drop_guest_mounts(folders)
-    hidden = {folder: ancestor for folder in folders if (ancestor := closed_ancestor(folder))}
-    handles = {folder: os.open(folder, os.O_PATH) for folder in sorted(hidden)}
+def reveal(paths: list[Path]) -> None:
+    linux.unshare(linux.CLONE_NEWNS)
+    linux.mount("none", "/", flags=linux.MS_REC | linux.MS_SLAVE)
+    _drop_guest_mounts(paths)
+    hidden = {path: ancestor for path in paths if (ancestor := closed_ancestor(path))}
+    sources = {path: Path(f"/proc/self/fd/{os.open(path, os.O_PATH)}") for path in sorted(hidden)}
     for ancestor in set(hidden.values()):
-        _mount("tmpfs", ancestor, b"tmpfs", 0, b"mode=0755,size=1m")
-    for folder, handle in handles.items():
-        folder.mkdir(parents=True, exist_ok=True)
-        _mount(f"/proc/self/fd/{handle}", folder, None, MS_BIND)
+        linux.mount("tmpfs", ancestor, "tmpfs", options="mode=0755,size=1m")
+    for path, source in sources.items():
+        if path.exists():
+            continue  # it came back with a folder above it
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.mkdir() if source.is_dir() else path.touch()
+        linux.mount(source, path, flags=linux.MS_BIND)
 
 
 if __name__ == "__main__":
     divide = sys.argv.index("--")
-    reveal([Path(folder) for folder in sys.argv[1:divide]])
+    reveal([Path(path) for path in sys.argv[1:divide]])
     os.execvp(sys.argv[divide + 1], sys.argv[divide + 1 :])

@@ -1,22 +1,33 @@
 """Roost's own processes. Those that handle a guest's bytes get no way to the database and no secret."""
 
 import os
+import stat
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from machines.layout import Layout
 from roost.host import environment, users
-from roost.host.programs import PATH, Program
+from roost.host.errors import HostError
+from roost.host.programs import CODE, PATH, Program
 
 WORKER_THREADS = 16
 
 
 def _python(name: str, user: users.User, env: Mapping[str, str], *arguments: str, data: Path | None = None) -> Program:
-    folders = [environment.CODE, Path(sys.prefix), Path(sys.base_prefix), *([data] if data else [])]
     if user == users.ROOT:
-        env = {**os.environ, "PATH": f"{PATH}:{os.environ.get('PATH', PATH)}", **env}
-    return Program(name, [sys.executable, "-m", *arguments], user, env, [folder.resolve() for folder in folders])
+        env = {**os.environ, "PATH": f"{PATH}:{os.environ.get('PATH', PATH)}", "PYTHONPATH": str(CODE), **env}
+    return Program(name, [sys.executable, "-P", "-m", *arguments], user, env, [*_installation(), *filter(None, [data])])
+
+
+def _installation() -> list[Path]:
+    """Roost's code and its Python. A folder that is itself closed, as `mktemp -d` makes them, counts by its entries."""
+    if not Path(__file__).stat().st_mode & stat.S_IROTH:
+        raise HostError(f"Roost's unprivileged processes cannot read its code. Run: chmod -R o+rX {CODE} {sys.prefix}")
+    paths = []
+    for folder in {CODE, Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve()}:
+        paths += [folder] if folder.stat().st_mode & stat.S_IXOTH else folder.glob("[!.]*")
+    return paths
 
 
 def relay(layout: Layout) -> Program:

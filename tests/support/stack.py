@@ -14,6 +14,7 @@ from pathlib import Path
 import httpx
 
 from roost.host import environment, folders
+from roost.host.programs import CODE
 from tests.support import scratch
 
 START_TIMEOUT_S = 900  # the first start on a machine builds the images
@@ -50,7 +51,7 @@ class Stack:
     `env` adds to its environment, `netns` names a network namespace to run it in, and `roost` is the command.
     """
 
-    def __init__(self, env=None, netns=None, roost=(sys.executable, "-m", "roost"), cwd=environment.CODE):
+    def __init__(self, env=None, netns=None, roost=(sys.executable, "-m", "roost"), cwd=CODE):
         self.layout = scratch.new_layout()
         self.data_dir = self.layout.data_dir
         self.port = free_port()
