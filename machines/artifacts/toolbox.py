@@ -10,8 +10,9 @@ _SOURCE = Path(guest.__file__).parent
 # -I and -S keep the image's Python and the user's variables out. The kernel passes all flags as one word.
 _SHEBANG = f"#!{system.MOUNT_POINT}/{system.INTERPRETER} -ISBXutf8\nimport runpy, sys\n"
 _PROGRAMS = {
-    "agent": _SHEBANG + 'runpy.run_module("guest", run_name="__main__")\n',
-    "run": _SHEBANG + 'runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)\n',
+    "bin/agent": _SHEBANG + 'runpy.run_module("guest", run_name="__main__")\n',
+    "bin/run": _SHEBANG + 'runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)\n',
+    "sudo/sudo": _SHEBANG + 'runpy.run_module("guest.sudo.client", run_name="__main__")\n',
 }
 
 
@@ -33,8 +34,9 @@ def pack(python: Path, folder: Path) -> None:
         (package / name).write_bytes(content)
     system.compile_modules(tree, package)
     for name, text in _PROGRAMS.items():
-        (tree / "bin" / name).write_text(text)
+        (tree / name).parent.mkdir(exist_ok=True)
+        (tree / name).write_text(text)
     # Every user in a guest runs these, whatever the host's umask.
     for path in (tree, *tree.rglob("*")):
-        path.chmod(0o755 if path.is_dir() or path.parent in (tree / "bin", tree / "lib") else 0o644)
+        path.chmod(0o755 if path.is_dir() or path.parent.parent == tree else 0o644)
     ext4.pack(tree, folder / "tools.img", writable=False)
