@@ -50,8 +50,7 @@ class InvitationOut(Schema):
     expires_at: datetime
 
 
-class NewInvitation(Schema):
-    invitation: InvitationOut
+class NewInvitation(InvitationOut):
     url: str = Field(description="Shown only here")
     emailed: bool
 

@@ -1,0 +1,53 @@
+"""Joins Django's forms, which parse and redisplay, to the domain functions, which decide."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import pydantic
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from accounts.pages.access import is_htmx
+from common.errors import Invalid, RoostError
+
+S = TypeVar("S", bound=pydantic.BaseModel)
+
+
+def parse(schema: type[S], **values: Any) -> S:
+    """Hold what a page sends to the rules of the REST API."""
+    try:
+        return schema(**values)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        field = str(first["loc"][0]) if first["loc"] else None
+        raise Invalid(f"{field}: {first['msg']}" if field else first["msg"]) from None
+
+
+@contextlib.contextmanager
+def refusals_shown_in(form: forms.Form) -> Iterator[None]:
+    """A refusal goes beside the field that it names, or else above the form, and what was typed is kept."""
+    try:
+        yield
+    except RoostError as error:
+        field, _, message = error.message.partition(": ")
+        if field in form.fields:
+            form.add_error(field, message[:1].upper() + message[1:])
+        else:
+            form.add_error(None, error.message)
+
+
+def submitted(request: HttpRequest) -> Any:
+    """The data to bind a form to."""
+    return request.POST if request.method == "POST" else None
+
+
+def status_of(form: forms.Form) -> int:
+    return 422 if form.errors else 200
+
+
+def go_to(request: HttpRequest, route: str, *args: Any) -> HttpResponse:
+    """Load another page, whether the browser or htmx asked."""
+    response = redirect(route, *args)
+    return HttpResponse(headers={"HX-Redirect": response.url}) if is_htmx(request) else response
