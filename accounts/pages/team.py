@@ -23,7 +23,7 @@ class InvitationForm(forms.Form):
     role = forms.ChoiceField(
         choices=Role.choices,
         initial=Role.MEMBER,
-        help_text="Viewers look. Members also create and use workspaces. Owners also manage people, budgets and secrets.",
+        help_text="Viewers look. Members create and use workspaces. Owners also manage people, budgets and secrets.",
     )
 
 
