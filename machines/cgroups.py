@@ -21,6 +21,7 @@ MIB = 2**20
 _ROOT = Path("/sys/fs/cgroup")
 _V1_CONTROLLERS = ("cpu", "cpuacct", "memory", "pids", "blkio", "freezer")
 _V2_CONTROLLERS = ("cpu", "memory", "pids", "io")
+_V1_WRITE_RATES = "blkio.throttle.write_bps_device"
 _CPU_PERIOD_US = 100_000
 _TIMEOUT_S = 60
 
@@ -54,6 +55,12 @@ def _hierarchies() -> tuple[Path, ...]:
     return tuple({procs.parent.resolve() for procs in _ROOT.glob("*/cgroup.procs")})
 
 
+def _devices(rules: Path) -> list[str]:
+    with suppress(OSError):  # no such group
+        return [line.split()[0] for line in rules.read_text().splitlines()]
+    return []
+
+
 class Cgroup:
     def __init__(self, layout: Layout, machine_id: str) -> None:
         self.name = f"roost-{layout.tag}-{machine_id}"
@@ -83,13 +90,28 @@ class Cgroup:
             self._limit_swap("memory.memsw.limit_in_bytes", memory_bytes)
 
     def limit_io(self, device: int, mibps: int) -> None:
-        """Cap reads, and writes, on a whole block device."""
+        """Cap reads, and writes, on a block device that this machine alone uses."""
         number, rate = f"{os.major(device)}:{os.minor(device)}", mibps * MIB
         if unified():
             self._write("io.max", f"{number} rbps={rate} wbps={rate}")
         else:
             self._write("blkio.throttle.read_bps_device", f"{number} {rate}")
-            self._write("blkio.throttle.write_bps_device", f"{number} {rate}")
+            self._write(_V1_WRITE_RATES, f"{number} {rate}")
+            # v1 books the writing back of cached data to the root group, so the device is capped there too.
+            (_ROOT / "blkio" / _V1_WRITE_RATES).write_text(f"{number} {rate}")
+
+    def lift_io_limits(self) -> None:
+        """Let the last writes out at full speed, and leave no cap for the next user of a device."""
+        if unified():
+            for number in _devices(self._file("io.max")):
+                self._write("io.max", f"{number} rbps=max wbps=max")
+            return
+        own = self._file(_V1_WRITE_RATES)
+        for number in _devices(own):
+            own.write_text(f"{number} 0")
+            # If the guest died a while ago, another machine may have the device by now.
+            if not any(number in _devices(other) for other in _ROOT.glob(f"blkio/roost-*/{_V1_WRITE_RATES}")):
+                (_ROOT / "blkio" / _V1_WRITE_RATES).write_text(f"{number} 0")
 
     def procs_files(self) -> list[Path]:
         """A process joins the group by having its id written to each of these."""
@@ -159,6 +181,7 @@ class Cgroup:
 
     def remove(self) -> None:
         """Kill what is in the group, and remove it."""
+        self.lift_io_limits()
         self.kill()
         wait_until(self._removed, _TIMEOUT_S, "The workspace's control group is still in use.")
 

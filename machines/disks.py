@@ -1,12 +1,9 @@
 """Sparse raw ext4 files: volumes and root disks."""
 
-import fcntl
 import os
 from pathlib import Path
 
 from machines import jail, loop, shell, store
-from machines.errors import MachineError
-from machines.layout import Layout
 
 GIB = 2**30
 
@@ -16,11 +13,14 @@ _FSCK_CLEAN_OR_MENDED = (0, 1, 2)
 
 def create_volume(path: Path, size_gib: int) -> None:
     """An empty disk whose top folder belongs to the guest's usual user. One that exists is left as it is."""
-    if path.exists():
-        return
+    if not path.exists():
+        create(path, size_gib * GIB)
+
+
+def create(path: Path, size_bytes: int) -> None:
     with store.building(path) as draft:
         draft.touch(mode=0o600)
-        os.truncate(draft, size_gib * GIB)
+        os.truncate(draft, size_bytes)
         # A new sparse file reads as zeros, so neither the journal nor the inode tables need writing.
         options = "root_owner=1000:1000,assume_storage_prezeroed=1,nodiscard"
         shell.run("mke2fs", "-q", "-t", "ext4", "-b", 4096, "-m", 0, "-E", options, draft)
@@ -32,28 +32,7 @@ def grow(path: Path, size_gib: int) -> None:
         return
     with loop.locked(path), store.building(path) as draft:
         store.clone(path, draft)
-        _enlarge(draft, size_gib)
-
-
-def sized_image(layout: Layout, image: str, size_gib: int) -> Path:
-    """The image's root disk at this size, to be cloned. Grown on first use, and kept beside the image."""
-    original = layout.image(image) / "root.img"
-    sized = original.with_name(f"root-{size_gib}g.img")
-    if sized.exists():
-        return sized
-    with original.open("rb") as turn:
-        if (needed := original.stat().st_size) > size_gib * GIB:
-            raise MachineError(f"This image needs a disk of at least {-(-needed // GIB)} GiB.")
-        fcntl.flock(turn, fcntl.LOCK_EX)
-        if not sized.exists():
-            with store.building(sized) as draft:
-                store.clone(original, draft)
-                _enlarge(draft, size_gib)
-    return sized
-
-
-def _enlarge(path: Path, size_gib: int) -> None:
-    disk = {"/disk": path}
-    jail.run("e2fsck", "-f", "-y", "/disk", writable=disk, ok=_FSCK_CLEAN_OR_MENDED, timeout_s=_GROW_TIMEOUT_S)
-    os.truncate(path, size_gib * GIB)
-    jail.run("resize2fs", "/disk", writable=disk, timeout_s=_GROW_TIMEOUT_S)
+        disk = {"/disk": draft}
+        jail.run("e2fsck", "-f", "-y", "/disk", writable=disk, ok=_FSCK_CLEAN_OR_MENDED, timeout_s=_GROW_TIMEOUT_S)
+        os.truncate(draft, size_gib * GIB)
+        jail.run("resize2fs", "/disk", writable=disk, timeout_s=_GROW_TIMEOUT_S)

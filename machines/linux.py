@@ -3,6 +3,8 @@
 import ctypes
 import os
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 CLONE_NEWNS = 0x20000
@@ -64,8 +66,19 @@ def umount(target: Path, flags: int = 0) -> None:
     _checked(_libc.umount2(bytes(target), flags))
 
 
-def syncfs(fd: int) -> None:
-    _checked(_libc.syncfs(fd))
+@contextmanager
+def opened(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
+    """A descriptor for what `open` refuses, such as a folder."""
+    fd = os.open(path, flags)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def syncfs(folder: Path) -> None:
+    with opened(folder) as fd:
+        _checked(_libc.syncfs(fd))
 
 
 def open_in_root(root_fd: int, path: str, flags: int) -> int:

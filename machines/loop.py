@@ -10,7 +10,7 @@ import os
 import stat
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,9 +19,11 @@ from machines.waiting import wait_until
 
 _MAJOR = 7
 _CTL_GET_FREE = 0x4C82
+_GET_STATUS = 0x4C05
 _CONFIGURE = 0x4C0A
 _READ_ONLY, _AUTOCLEAR, _DIRECT_IO = 1, 4, 16
 _CONFIG = struct.Struct("=I56xI240x")  # struct loop_config: fd and info.lo_flags
+_STATUS = struct.Struct("=QQ216x")  # struct loop_info64: lo_device and lo_inode
 _ATTEMPTS = 100
 
 
@@ -60,13 +62,27 @@ def attached(disk: Path, *, read_only: bool = False) -> Iterator[Path]:
     raise MachineError("This host has no free loop device.")
 
 
-def find(disk: Path) -> Path | None:
-    """The device that `disk` is attached to already."""
+@contextmanager
+def held(disk: Path) -> Iterator[Path | None]:
+    """The device that `disk` is attached to already, if any. It stays attached until this block ends.
+
+    Files are compared by inode: the path that the kernel remembers means nothing outside the namespace it came from.
+    """
+    wanted = disk.stat()
     for backing in Path("/sys/block").glob("loop*/loop/backing_file"):
-        with suppress(OSError):  # detached meanwhile, or a file that is gone
-            if disk.samefile(backing.read_text().rstrip("\n")):
-                return _node(int(backing.parts[3].removeprefix("loop")))
-    return None
+        with ExitStack() as holding:
+            try:
+                if Path(backing.read_text().rstrip("\n")).name != disk.name:
+                    continue
+                device = _node(int(backing.parts[3].removeprefix("loop")))
+                handle = holding.enter_context(device.open("rb", buffering=0))
+                found = _STATUS.unpack(fcntl.ioctl(handle, _GET_STATUS, bytes(_STATUS.size)))
+            except OSError:  # detached meanwhile
+                continue
+            if found == (wanted.st_dev, wanted.st_ino):
+                yield device
+                return
+    yield None
 
 
 def _node(number: int) -> Path:

@@ -38,8 +38,7 @@ def release(layout: Layout) -> None:
     """Unmount the image, if there is one. Guests frozen in place keep it alive, and `ensure` finds it again."""
     if not _image(layout).exists() or not layout.store.is_mount():
         return
-    with _opened(layout.store) as fd:
-        linux.syncfs(fd)
+    linux.syncfs(layout.store)
     linux.umount(layout.store, linux.MNT_DETACH)
     # Removing a mount point also drops the copies of its mount that other mount namespaces hold.
     with suppress(OSError):
@@ -70,7 +69,7 @@ def clone(source: Path, target: Path) -> None:
 def sync(*paths: Path) -> None:
     """Flush files, or the entries of folders."""
     for path in paths:
-        with _opened(path) as fd:
+        with linux.opened(path) as fd:
             os.fsync(fd)
 
 
@@ -121,15 +120,6 @@ def read_json(path: Path) -> dict[str, Any] | None:
     return record
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        yield fd
-    finally:
-        os.close(fd)
-
-
 def _image(layout: Layout) -> Path:
     return layout.data_dir / "store.img"
 
@@ -154,9 +144,8 @@ def _mount(image: Path, folder: Path) -> None:
     if any(folder.iterdir()):
         raise MachineError(f"{folder} holds files that mounting {image} would hide. Move one of the two away.")
     # A second device over the same image would corrupt it; a second mount of the same device is harmless.
-    existing = loop.find(image)
     try:
-        with nullcontext(existing) if existing else loop.attached(image) as device:
+        with loop.held(image) as existing, nullcontext(existing) if existing else loop.attached(image) as device:
             # `discard` hands deleted blocks back to the host. `nouuid` lets a copy of a data folder run beside it.
             linux.mount(device, folder, "xfs", linux.MS_NOSUID | linux.MS_NODEV | linux.MS_NOATIME, "discard,nouuid")
     except OSError as error:

@@ -1,0 +1,98 @@
+"""runc with a user namespace, a seccomp allow-list and few capabilities. It shares the host's kernel."""
+
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from machines import linux
+from machines.cgroups import Limits
+from machines.errors import MachineError
+from machines.network import links
+from machines.runtimes.base import Availability, Capabilities, Spec
+from machines.runtimes.container import seccomp
+from machines.runtimes.oci import OciRuntime, Staged, config
+from machines.runtimes.oci.stage import Stage
+
+_FIRST_HOST_ID = 2**26
+_IDS = 65536
+_AGENT_MEMORY_MIB = 32
+_AGENT_PROCESSES = 64
+_INERT = ("ro", "nosuid", "nodev", "noexec")
+_HIDDEN = (
+    *("/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys", "/proc/latency_stats"),
+    *("/proc/sched_debug", "/proc/scsi", "/proc/timer_list", "/sys/firmware", "/sys/devices/virtual/block"),
+    "/sys/devices/virtual/powercap",
+)
+
+
+class Container(OciRuntime):
+    name = "container"
+    program = "runc"
+    honours_setuid = True
+    capabilities = Capabilities(saves_memory=False, live_volumes=False, network_interface=True, volume_family="host")
+
+    def probe(self) -> Availability:
+        found = super().probe()
+        if not found.available:
+            return found
+        try:
+            with _user_namespace(_FIRST_HOST_ID):
+                return Availability(True, self.name, "Containers share the host's kernel: use them for trusted code.")
+        except MachineError as error:
+            return Availability(False, self.name, str(error))
+
+    def _limits(self, spec: Spec) -> Limits:
+        return Limits(spec.cpu, spec.memory_mib + _AGENT_MEMORY_MIB, spec.max_processes + _AGENT_PROCESSES)
+
+    def _command(self, machine_id: str) -> list[str | Path]:
+        return [self.program, "--root", self._state_folder(machine_id)]
+
+    def _configure(self, spec: Spec, stage: Stage, mounted: Staged) -> config.Config:
+        # Files keep their ordinary owners on disk, so that images, forks and volumes need no chown.
+        first_id = _FIRST_HOST_ID + spec.slot * _IDS
+        root = stage.subfolder("mapped")
+        with _user_namespace(first_id) as namespace:
+            linux.bind_idmapped(stage.root, root, namespace)
+        # The container inherits the link's namespace but does not own it, so it could not mount its own sysfs.
+        linux.setns(links.guest_side(self.layout, spec.id), linux.CLONE_NEWNET)
+        sysfs = stage.subfolder("sys")
+        linux.mount("sysfs", sysfs, "sysfs", linux.MS_NOSUID | linux.MS_NODEV | linux.MS_NOEXEC)
+
+        described = config.common(spec, self.name, root, mounted.tools, self._cgroup(spec.id).name)
+        described["mounts"] += [
+            config.bind(sysfs, "/sys", *_INERT),
+            config.mount("/sys/fs/cgroup", "cgroup", *_INERT),
+            config.mount("/dev/mqueue", "mqueue", "nosuid", "nodev", "noexec"),
+        ]
+        ids = [{"containerID": 0, "hostID": first_id, "size": _IDS}]
+        described["linux"]["namespaces"] += [{"type": "user"}, {"type": "cgroup"}]
+        described["linux"] |= {
+            "uidMappings": ids,
+            "gidMappings": ids,
+            "seccomp": seccomp.PROFILE,
+            "maskedPaths": _HIDDEN,
+            "readonlyPaths": ("/proc/sys", "/proc/sysrq-trigger"),
+        }
+        return described
+
+    def _boot(self, spec: Spec) -> None:
+        links.up(self.layout, spec, "veth")
+        super()._boot(spec)
+
+    def _release(self, machine_id: str) -> None:
+        super()._release(machine_id)
+        links.down(self.layout, machine_id)
+
+
+@contextmanager
+def _user_namespace(first_id: int) -> Iterator[int]:
+    """A descriptor of a new user namespace. A process with threads cannot make one itself."""
+    argv = ["unshare", "--user", "sh", "-c", "echo && read _"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={}) as holder:
+        if not (holder.stdout and holder.stdout.readline()):
+            raise MachineError("This host does not allow user namespaces. Raise the sysctl user.max_user_namespaces.")
+        for ids in ("uid_map", "gid_map"):
+            Path(f"/proc/{holder.pid}/{ids}").write_text(f"0 {first_id} {_IDS}")
+        with linux.opened(Path(f"/proc/{holder.pid}/ns/user")) as namespace:
+            yield namespace

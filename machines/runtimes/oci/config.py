@@ -1,0 +1,59 @@
+"""The part of an OCI `config.json` that runc and runsc share."""
+
+import resource
+from pathlib import Path
+from typing import Any
+
+from machines.runtimes.base import Spec
+from machines.runtimes.oci.stage import TOOLS
+
+Config = dict[str, Any]
+
+# What a package manager, sudo and a debugger need. They reach no further than the guest.
+CAPABILITIES = (
+    *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE"),
+    *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT", "SYS_PTRACE"),
+)
+_MAX_OPEN_FILES = 65536
+
+
+def common(spec: Spec, mode: str, root: Path, tools: Path, cgroup: str) -> Config:
+    capabilities = [f"CAP_{name}" for name in CAPABILITIES]
+    open_files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], _MAX_OPEN_FILES)
+    return {
+        "ociVersion": "1.0.2",
+        "hostname": spec.hostname,
+        "root": {"path": str(root), "readonly": spec.read_only_root},
+        "process": {
+            "args": [f"{TOOLS}/bin/agent", mode],
+            "cwd": "/",
+            "user": {"uid": 0, "gid": 0},
+            "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), capabilities),
+            "rlimits": [
+                {"type": "RLIMIT_NOFILE", "soft": open_files, "hard": open_files},
+                {"type": "RLIMIT_CORE", "soft": 0, "hard": 0},
+            ],
+        },
+        "mounts": [
+            mount("/proc", "proc", "nosuid", "nodev", "noexec"),
+            mount("/dev", "tmpfs", "nosuid", "mode=755", "size=1m"),
+            mount("/dev/pts", "devpts", "nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620", "gid=5"),
+            # Files in memory cannot be killed, so together they must leave room for the agent.
+            mount("/dev/shm", "tmpfs", "nosuid", "nodev", "mode=1777", f"size={spec.memory_mib // 2}m"),
+            mount("/run", "tmpfs", "nosuid", "nodev", "mode=755", f"size={spec.memory_mib // 8}m"),
+            mount("/run/lock", "tmpfs", "nosuid", "nodev", "mode=1777", "size=1m"),
+            bind(tools, TOOLS, "ro", "nosuid", "nodev"),
+        ],
+        "linux": {
+            "cgroupsPath": f"/{cgroup}",
+            "namespaces": [{"type": kind} for kind in ("mount", "pid", "ipc", "uts")],
+        },
+    }
+
+
+def mount(path: str, kind: str, *options: str) -> Config:
+    return {"destination": path, "type": kind, "source": kind, "options": options}
+
+
+def bind(source: Path, path: str, *options: str) -> Config:
+    return {"destination": path, "type": "bind", "source": str(source), "options": ("bind", *options)}

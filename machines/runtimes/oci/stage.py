@@ -1,0 +1,171 @@
+"""The private mount namespace in which a guest's disks are mounted and its runtime is launched.
+
+No guest disk is ever mounted in the host's namespace. So no host process can reach a guest's setuid files, no other
+namespace inherits a copy that pins them, and the kernel unmounts them when the guest's last process ends.
+"""
+
+import errno
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
+
+from machines import linux, loop
+from machines.errors import MachineError
+from machines.layout import Layout
+
+TOOLS = "/.roost"
+SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/run", TOOLS)
+
+_LAUNCH_TIMEOUT_S = 300
+_REPORTED_BYTES = 1500
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Disk:
+    file: Path
+    path: str
+    """Where the guest sees it."""
+    read_only: bool = False
+
+
+def staged(layout: Layout, work: Callable[["Stage"], T]) -> T:
+    """Do `work` on a thread of its own, since a namespace belongs to a thread and ends with it."""
+
+    def enter() -> T:
+        folder = layout.sockets / "stage"
+        folder.mkdir(parents=True, exist_ok=True)
+        linux.unshare(linux.CLONE_NEWNS)
+        os.umask(0o022)  # unsharing gave this thread its own
+        linux.mount("", "/", flags=linux.MS_REC | linux.MS_SLAVE)
+        # Small, because the guest's standard error is a file in here.
+        linux.mount("stage", folder, "tmpfs", linux.MS_NOSUID | linux.MS_NODEV, "size=1m,mode=755")
+        return work(Stage(folder))
+
+    with ThreadPoolExecutor(1, "stage") as thread:
+        try:
+            return thread.submit(enter).result()
+        except OSError as error:
+            raise MachineError(f"The host could not set up the workspace's disks: {error}") from error
+
+
+class Stage:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.root = self.subfolder("root")
+        self.devices: list[int] = []
+
+    def subfolder(self, name: str) -> Path:
+        (self.folder / name).mkdir()
+        return self.folder / name
+
+    def bind(self, source: Path, name: str) -> Path:
+        """Bring a folder out from under the store, which a runtime cannot enter once it has left the host's root."""
+        target = self.subfolder(name)
+        linux.mount(source, target, flags=linux.MS_BIND)
+        locked = linux.MS_RDONLY | linux.MS_NOSUID | linux.MS_NODEV
+        linux.mount("", target, flags=linux.MS_REMOUNT | linux.MS_BIND | locked)
+        return target
+
+    def mount_root(self, file: Path, *, setuid: bool) -> None:
+        self._mount(Disk(file, "/"), str(self.root), setuid=setuid)
+        for path in SYSTEM_FOLDERS:
+            self.make_plain_folder(path)
+
+    def make_plain_folder(self, path: str) -> Path:
+        """For a top folder that the runtime mounts over: whatever else an image has there is replaced."""
+        folder = self.root / path.lstrip("/")
+        if folder.is_symlink() or not folder.is_dir():
+            folder.unlink(missing_ok=True)
+            folder.mkdir()
+        return folder
+
+    def mount(self, disk: Disk) -> str:
+        """Mount a disk inside the root, and return its path there with symlinks resolved."""
+        with ExitStack() as opened:
+            try:
+                fd = self._make_folders(disk.path, opened)
+            except OSError as error:
+                raise MachineError(f"Nothing can be mounted at {disk.path}: {error.strerror}.") from error
+            resolved = self._guest_path(fd)
+            if resolved == "/" or any(PurePosixPath(resolved).is_relative_to(path) for path in SYSTEM_FOLDERS):
+                raise MachineError(f"Nothing can be mounted at {disk.path}: it leads to the system folder {resolved}.")
+            target = f"/proc/thread-self/fd/{fd}"
+            try:
+                self._mount(disk, target, setuid=False)
+            except OSError as error:
+                if not disk.read_only or error.errno != errno.EROFS:
+                    raise
+                # Its last writer ended with the host, and only a writable mount replays a journal.
+                spare = Path(tempfile.mkdtemp(dir=self.folder))
+                with loop.attached(disk.file) as device:
+                    linux.mount(device, spare, "ext4", linux.MS_NODEV | linux.MS_NOSUID)
+                    linux.umount(spare)
+                self._mount(disk, target, setuid=False)
+        return resolved
+
+    def resolve(self, path: str) -> str | None:
+        """Where a path leads in the guest, if it exists."""
+        with linux.opened(self.root) as root, suppress(OSError):
+            fd = linux.open_in_root(root, path, os.O_PATH)
+            try:
+                return self._guest_path(fd)
+            finally:
+                os.close(fd)
+        return None
+
+    def launch(self, argv: list[str | Path], stdin: int, stdout: int) -> None:
+        """Run a runtime that leaves the guest behind, holding these descriptors."""
+        with (self.folder / "log").open("ab+") as log:
+            try:
+                code = subprocess.call(
+                    argv,
+                    stdin=stdin,
+                    stdout=stdout,
+                    stderr=log,
+                    cwd=self.folder,
+                    env={"PATH": os.environ["PATH"]},  # the worker's own variables hold secrets
+                    start_new_session=True,
+                    timeout=_LAUNCH_TIMEOUT_S,
+                )
+            except subprocess.TimeoutExpired:
+                raise MachineError(f"{argv[0]} did not start the guest within {_LAUNCH_TIMEOUT_S} s.") from None
+            if code:
+                log.seek(0)
+                raise MachineError(f"{argv[0]} failed: {log.read(_REPORTED_BYTES).decode(errors='replace').strip()}")
+
+    def _make_folders(self, path: str, opened: ExitStack) -> int:
+        root = fd = opened.enter_context(linux.opened(self.root))
+        reached = PurePosixPath("/")
+        for name in PurePosixPath(path).parts[1:]:
+            reached /= name
+            with suppress(FileExistsError):
+                os.mkdir(name, dir_fd=fd)
+            fd = linux.open_in_root(root, str(reached), os.O_PATH | os.O_DIRECTORY)
+            opened.callback(os.close, fd)
+        return fd
+
+    def _guest_path(self, fd: int) -> str:
+        return str("/" / Path(f"/proc/thread-self/fd/{fd}").readlink().relative_to(self.root.resolve()))
+
+    def _mount(self, disk: Disk, target: str, *, setuid: bool) -> None:
+        flags = linux.MS_NODEV | (0 if setuid else linux.MS_NOSUID) | (linux.MS_RDONLY if disk.read_only else 0)
+        with loop.attached(disk.file, read_only=disk.read_only) as device:
+            # `discard` gives the blocks of deleted files back to the store, where inode tables already read as zeros.
+            linux.mount(device, target, "ext4", flags, "" if disk.read_only else "discard,noinit_itable")
+            self.devices.append(device.stat().st_rdev)
+
+    def flush(self, file: Path) -> None:
+        """Write out a disk that a guest has mounted. A second mount of its device shares the first one's cache."""
+        with loop.held(file) as device:
+            if device:
+                linux.mount(device, self.root, "ext4", linux.MS_NODEV | linux.MS_NOSUID)
+                linux.syncfs(self.root)
+                linux.umount(self.root)
