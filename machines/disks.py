@@ -9,6 +9,7 @@ GIB = 2**30
 
 _GROW_TIMEOUT_S = 600
 _FSCK_CLEAN_OR_MENDED = (0, 1, 2)
+_FEATURES_OFFSET, _NEEDS_RECOVERY = 1024 + 0x60, 0x4  # s_feature_incompat in the superblock
 
 
 def create_volume(path: Path, size_gib: int) -> None:
@@ -24,6 +25,15 @@ def create(path: Path, size_bytes: int) -> None:
         # A new sparse file reads as zeros, so neither the journal nor the inode tables need writing.
         options = "root_owner=1000:1000,assume_storage_prezeroed=1,nodiscard"
         shell.run("mke2fs", "-q", "-t", "ext4", "-b", 4096, "-m", 0, "-E", options, draft)
+
+
+def replay_journal(path: Path) -> None:
+    """Make a disk fit to mount read-only, which it is not if its last writer crashed."""
+    with path.open("rb") as disk:
+        if not os.pread(disk.fileno(), 1, _FEATURES_OFFSET)[0] & _NEEDS_RECOVERY:
+            return
+    with loop.locked(path):
+        jail.run("e2fsck", "-p", "-E", "journal_only", "/disk", writable={"/disk": path}, ok=_FSCK_CLEAN_OR_MENDED)
 
 
 def grow(path: Path, size_gib: int) -> None:

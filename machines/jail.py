@@ -14,6 +14,20 @@ _MEMORY_BYTES = 4 * 2**30
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64")
 
 
+def prefix(uid: int, *options: str | Path, group: int | None = None) -> list[str | Path]:
+    """The start of a command line that runs the rest in a jail. `options` are further ones for bwrap."""
+    view = ["--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/tmp"]
+    view += ["--perms", "0755", "--dir", "/etc", "--symlink", "/proc/mounts", "/etc/mtab"]
+    for folder in _SYSTEM_FOLDERS:
+        view += ["--ro-bind-try", folder, folder]
+    return [
+        *("bwrap", "--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--new-session"),
+        *("--clearenv", "--setenv", "PATH", "/usr/sbin:/usr/bin:/sbin:/bin", *view, *options),
+        *("setpriv", f"--reuid={uid}", f"--regid={uid}", f"--groups={group}" if group else "--clear-groups"),
+        *("--inh-caps=-all", "--bounding-set=-all"),
+    ]
+
+
 def run(
     *argv: str | int | Path,
     readable: Mapping[str, Path] | None = None,
@@ -25,10 +39,7 @@ def run(
 
     What is `writable` belongs to the jail's user for the duration; what is `readable` must be so to everyone.
     """
-    view: list[str | Path] = ["--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/tmp"]
-    view += ["--perms", "0755", "--dir", "/etc", "--symlink", "/proc/mounts", "/etc/mtab"]
-    for folder in _SYSTEM_FOLDERS:
-        view += ["--ro-bind-try", folder, folder]
+    view: list[str | Path] = ["--die-with-parent"]
     for inside, path in (readable or {}).items():
         view += ["--ro-bind", path, inside]
     with ExitStack() as undo:
@@ -38,9 +49,7 @@ def run(
             os.chown(path, UID, UID)
             undo.callback(os.chown, path, before.st_uid, before.st_gid)
         return shell.run(
-            *("bwrap", "--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--new-session"),
-            *("--die-with-parent", "--clearenv", "--setenv", "PATH", "/usr/sbin:/usr/bin:/sbin:/bin", *view),
-            *("setpriv", "--reuid", UID, "--regid", UID, "--clear-groups", "--inh-caps=-all", "--bounding-set=-all"),
+            *prefix(UID, *view),
             *("prlimit", f"--as={_MEMORY_BYTES}", "--core=0", *argv),
             timeout_s=timeout_s,
             ok=ok,

@@ -4,10 +4,8 @@ No guest disk is ever mounted in the host's namespace. So no host process can re
 namespace inherits a copy that pins them, and the kernel unmounts them when the guest's last process ends.
 """
 
-import errno
 import os
 import subprocess
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -15,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from machines import linux, loop
+from machines import disks, linux, loop
 from machines.errors import MachineError
 from machines.layout import Layout
 
@@ -97,18 +95,7 @@ class Stage:
             resolved = self._guest_path(fd)
             if resolved == "/" or any(PurePosixPath(resolved).is_relative_to(path) for path in SYSTEM_FOLDERS):
                 raise MachineError(f"Nothing can be mounted at {disk.path}: it leads to the system folder {resolved}.")
-            target = f"/proc/thread-self/fd/{fd}"
-            try:
-                self._mount(disk, target, setuid=False)
-            except OSError as error:
-                if not disk.read_only or error.errno != errno.EROFS:
-                    raise
-                # Its last writer ended with the host, and only a writable mount replays a journal.
-                spare = Path(tempfile.mkdtemp(dir=self.folder))
-                with loop.attached(disk.file) as device:
-                    linux.mount(device, spare, "ext4", linux.MS_NODEV | linux.MS_NOSUID)
-                    linux.umount(spare)
-                self._mount(disk, target, setuid=False)
+            self._mount(disk, f"/proc/thread-self/fd/{fd}", setuid=False)
         return resolved
 
     def resolve(self, path: str) -> str | None:
@@ -157,6 +144,8 @@ class Stage:
 
     def _mount(self, disk: Disk, target: str, *, setuid: bool) -> None:
         flags = linux.MS_NODEV | (0 if setuid else linux.MS_NOSUID) | (linux.MS_RDONLY if disk.read_only else 0)
+        if disk.read_only:
+            disks.replay_journal(disk.file)
         with loop.attached(disk.file, read_only=disk.read_only) as device:
             # `discard` gives the blocks of deleted files back to the store, where inode tables already read as zeros.
             linux.mount(device, target, "ext4", flags, "" if disk.read_only else "discard,noinit_itable")
