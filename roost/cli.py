@@ -69,6 +69,21 @@ def up(layout: Layout, host: str, port: int, url: str | None) -> None:
         up(layout, Listener(host, port), url)
 
 
+@main.command()
+@data_dir_option
+def doctor(layout: Layout) -> None:
+    """Say what this host can run, and how to mend what it cannot."""
+    from roost.host.doctor import examine
+
+    with _as_root():
+        findings = examine(layout)
+    for finding in findings:
+        colour = {"ok": "green", "warning": "yellow", "problem": "red"}[finding.level]
+        click.echo(f"{click.style(f'{finding.level:8}', fg=colour)} {finding.subject:13} {finding.text}".rstrip())
+    if any(finding.level == "problem" for finding in findings):
+        raise SystemExit(1)
+
+
 @main.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
 @data_dir_option
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)

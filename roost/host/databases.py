@@ -25,6 +25,10 @@ def redis_url(layout: Layout) -> str:
     return f"unix://{_sockets(layout)}/redis.sock"
 
 
+def cluster_folder(layout: Layout) -> Path:
+    return layout.data_dir / "postgres" / "data"
+
+
 def start(layout: Layout, supervisor: Supervisor, postgres: str, broker: str) -> None:
     """Start the private server behind each URL, or check that the operator's own answers."""
     if postgres == postgres_url(layout):
@@ -38,7 +42,8 @@ def start(layout: Layout, supervisor: Supervisor, postgres: str, broker: str) ->
 
 
 def start_postgres(layout: Layout, supervisor: Supervisor, *options: str) -> None:
-    cluster = users.folder(layout.data_dir / "postgres", users.DATABASE, 0o700) / "data"
+    cluster = cluster_folder(layout)
+    users.folder(cluster.parent, users.DATABASE, 0o700)
     users.folder(_sockets(layout), users.DATABASE, 0o750)
     programs = postgres_programs(cluster)
     if not cluster.exists():

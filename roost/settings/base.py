@@ -65,7 +65,7 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [_assets / "static"]
 SERVESTATIC_USE_FINDERS = True
 
-DATABASES = {"default": env.db_url("DATABASE_URL", default="postgres:///roost")}
+DATABASES = {"default": env.db_url("DATABASE_URL", default="postgres:///roost", engine="roost.postgres")}
 DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 24}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
