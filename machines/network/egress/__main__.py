@@ -1,0 +1,5 @@
+"""`python -m machines.network.egress DATA_DIR`"""
+
+import signal
+
+signal.pause()

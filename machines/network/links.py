@@ -1,0 +1,131 @@
+"""A guest's link: a tap or veth whose host end is alone in a namespace, the gate, where only the proxy listens.
+
+`up` makes what a runtime needs in order to launch. The rest is wired in the background while the guest starts.
+"""
+
+import fcntl
+import os
+import socket
+import struct
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from machines import shell, store
+from machines.errors import MachineError
+from machines.layout import Layout
+from machines.network import addresses, namespaces, ruleset
+from machines.network.ruleset import GUEST_INTERFACE
+from machines.runtimes.base import Spec
+
+_TUNSETIFF, _TUNSETPERSIST, _SIOCSIFFLAGS = 0x400454CA, 0x400454CB, 0x8914
+_TAP_FLAGS = 0x2 | 0x1000 | 0x4000  # IFF_TAP, IFF_NO_PI, IFF_VNET_HDR
+_IFF_UP = 0x1
+_IPV6 = {"ipv6/conf/default/disable_ipv6": 0, "ipv6/conf/default/accept_dad": 0, "ipv6/conf/default/accept_ra": 0}
+ROUTER_SYSCTLS = _IPV6 | {"ipv6/conf/all/forwarding": 1}
+# A container does not own its namespace, so its root holds no capability there.
+_CONTAINER_SYSCTLS = _IPV6 | {"ipv4/ip_unprivileged_port_start": 0}
+
+
+@dataclass(frozen=True)
+class Link:
+    namespace: Path
+    """Where `interface` is: the gate for a tap, the guest's own namespace for a veth."""
+    interface: str
+    mac: str
+    """The guest's."""
+
+
+def folder(layout: Layout, machine_id: str) -> Path:
+    return layout.sockets / "links" / machine_id
+
+
+def gate(layout: Layout, machine_id: str) -> Path:
+    return folder(layout, machine_id) / "gate"
+
+
+def guest_side(layout: Layout, machine_id: str) -> Path:
+    """The namespace that a container runs in."""
+    return folder(layout, machine_id) / "guest"
+
+
+def up(layout: Layout, spec: Spec, kind: Literal["tap", "veth"]) -> Link:
+    folder(layout, spec.id).mkdir(mode=0o700, parents=True, exist_ok=True)
+    if kind == "tap":
+        link = Link(gate(layout, spec.id), GUEST_INTERFACE, addresses.GUEST_MAC)
+        namespaces.create(link.namespace, ROUTER_SYSCTLS, _make_tap)
+    else:
+        link = Link(guest_side(layout, spec.id), "eth0", addresses.GUEST_MAC)
+        namespaces.create(link.namespace, _CONTAINER_SYSCTLS, _raise_loopback)
+    threading.Thread(target=_wire_early, args=(layout, spec.id), name="wire").start()
+    return link
+
+
+def open_tap(link: Link) -> int:
+    """A descriptor for QEMU's `-netdev tap,fd=`, with which QEMU needs no network of its own. The caller closes it."""
+    return namespaces.inside(link.namespace, _attach_tap)
+
+
+def wire(layout: Layout, machine_id: str) -> None:
+    """Return once the link has its addresses and rules."""
+    done = folder(layout, machine_id) / "wired"
+    outer, inner = gate(layout, machine_id), guest_side(layout, machine_id)
+    with namespaces.locked(folder(layout, machine_id)):
+        if done.exists():
+            return
+        pair = []
+        if namespaces.exists(inner):
+            if namespaces.exists(outer):  # half made
+                namespaces.ip(outer, f"link delete {GUEST_INTERFACE}", may_fail=True)
+            namespaces.create(outer, ROUTER_SYSCTLS)
+            pair = [f"link add {GUEST_INTERFACE} type veth peer eth0 address {addresses.GUEST_MAC} netns {inner}"]
+        rules = ruleset.render(str(addresses.private_address(machine_id)))
+        namespaces.inside(outer, lambda: shell.run("nft", "-f", "-", stdin=rules))
+        namespaces.ip(
+            outer,
+            *pair,
+            f"link set {GUEST_INTERFACE} address {addresses.GATEWAY_MAC}",
+            *_addressed(GUEST_INTERFACE, addresses.GATEWAY_V4, addresses.GATEWAY_V6),
+        )
+        if pair:
+            routes = (f"route replace default via {via}" for via in (addresses.GATEWAY_V4, addresses.GATEWAY_V6))
+            namespaces.ip(inner, *_addressed("eth0", addresses.GUEST_V4, addresses.GUEST_V6), *routes)
+        done.touch()
+
+
+def down(layout: Layout, machine_id: str) -> None:
+    with suppress(FileNotFoundError), namespaces.locked(folder(layout, machine_id)):
+        namespaces.remove(gate(layout, machine_id))
+        namespaces.remove(guest_side(layout, machine_id))
+        store.remove(folder(layout, machine_id))
+
+
+def _wire_early(layout: Layout, machine_id: str) -> None:
+    with suppress(MachineError, FileNotFoundError):  # whoever needs the link calls `wire` again, and gets the reason
+        wire(layout, machine_id)
+
+
+def _addressed(interface: str, v4: str, v6: str) -> list[str]:
+    return [
+        f"link set {interface} up",
+        f"address replace {v4}/{addresses.PREFIX_V4} dev {interface}",
+        f"address replace {v6}/{addresses.PREFIX_V6} dev {interface} nodad",
+    ]
+
+
+def _attach_tap() -> int:
+    with Path("/dev/net/tun").open("r+b", buffering=0) as tun:
+        fcntl.ioctl(tun, _TUNSETIFF, struct.pack("16sH22x", GUEST_INTERFACE.encode(), _TAP_FLAGS))
+        fcntl.ioctl(tun, _TUNSETPERSIST, 1)
+        return os.dup(tun.fileno())
+
+
+def _make_tap() -> None:
+    os.close(_attach_tap())
+
+
+def _raise_loopback() -> None:
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
