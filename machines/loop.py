@@ -17,7 +17,7 @@ from typing import BinaryIO
 from machines.errors import MachineError
 from machines.waiting import wait_until
 
-_MAJOR = 7
+MAJOR = 7
 _CTL_GET_FREE = 0x4C82
 _GET_STATUS = 0x4C05
 _CONFIGURE = 0x4C0A
@@ -91,5 +91,5 @@ def _node(number: int) -> Path:
     if not device.exists():
         minor = int(Path(f"/sys/block/loop{number}/dev").read_text().split(":")[1])
         with suppress(FileExistsError):
-            os.mknod(device, stat.S_IFBLK | 0o600, os.makedev(_MAJOR, minor))
+            os.mknod(device, stat.S_IFBLK | 0o600, os.makedev(MAJOR, minor))
     return device

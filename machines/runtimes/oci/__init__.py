@@ -4,7 +4,7 @@ import json
 import shutil
 from abc import abstractmethod
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -19,6 +19,8 @@ from machines.runtimes.oci.stage import Disk, Stage, staged
 
 RECORD = "guest.json"
 """How the guest was booted. It exists from a boot until the next stop."""
+GUEST = "guest"
+"""Its name to runc or runsc. Each guest has a state folder to itself, and a socket in there needs a short path."""
 
 _READY_TIMEOUT_S = 120
 _SHUTDOWN_TIMEOUT_S = 20
@@ -148,10 +150,18 @@ class OciRuntime(Runtime):
         if record["mounts"] != _mount_points(spec):
             raise MachineError("Its volumes have changed.")
         if self._cgroup(spec.id).pids():
-            self._cgroup(spec.id).thaw()
+            self._thaw(spec.id)
             self._await_agent(spec.id)
         else:
             self._restore(spec, record)
+
+    def _thaw(self, machine_id: str) -> None:
+        self._cgroup(machine_id).thaw()
+
+    def _as_booted(self, spec: Spec) -> Spec:
+        """With the sizes that the guest has, which a resize changes only at its next boot."""
+        record = store.read_json(self.layout.machine(spec.id) / RECORD)
+        return replace(spec, **record["sizes"]) if record else spec
 
     def _restore(self, spec: Spec, record: Config) -> None:
         raise MachineError("Its processes were held in the host's memory, and have ended.")
@@ -175,6 +185,8 @@ class OciRuntime(Runtime):
             root, *others = self._disks(spec)
             stage.mount_root(root.file, setuid=self.honours_setuid)
             mounted = Staged(stage.bind(tools / "tree", "tools"), {})
+            if not stage.resolve("/tmp"):
+                _open_to_all(stage.make_plain_folder("/tmp"))
             for disk in others:
                 if disk.path == "/tmp":
                     stage.make_plain_folder("/tmp")
@@ -185,12 +197,13 @@ class OciRuntime(Runtime):
                 cgroup.limit_io(device, spec.disk_io_mibps)
             (stage.folder / "config.json").write_text(json.dumps(self._configure(spec, stage, mounted)))
             with stream.created(self.layout.endpoint(spec.id)) as (stdin, stdout):
-                stage.launch([*self._command(spec.id), *action, "--detach", spec.id], stdin, stdout)
+                stage.launch([*self._command(spec.id), *action, "--detach", GUEST], stdin, stdout)
 
         staged(self.layout, launch)
 
     def _await_agent(self, machine_id: str) -> None:
         cgroup = self._cgroup(machine_id)
+        stream.share(self.layout.endpoint(machine_id))
         try:
             Agent(self.layout, machine_id).wait_ready(_READY_TIMEOUT_S, lambda: bool(cgroup.pids()))
         except MachineError as error:

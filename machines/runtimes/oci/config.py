@@ -22,7 +22,7 @@ def common(spec: Spec, mode: str, root: Path, tools: Path, cgroup: str) -> Confi
     open_files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], _MAX_OPEN_FILES)
     return {
         "ociVersion": "1.0.2",
-        "hostname": spec.hostname,
+        "hostname": "roost",
         "root": {"path": str(root), "readonly": spec.read_only_root},
         "process": {
             "args": [f"{TOOLS}/bin/agent", mode],

@@ -1,0 +1,155 @@
+"""runsc: a kernel in user space, at native CPU speed, whose memory can be saved."""
+
+import logging
+import re
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from machines import artifacts, shell, store
+from machines.cgroups import Limits
+from machines.errors import MachineError
+from machines.runtimes.base import Availability, Capabilities, Spec, Status
+from machines.runtimes.gvisor import checkpoint, processes
+from machines.runtimes.oci import GUEST, OciRuntime, Staged, config
+from machines.runtimes.oci.stage import Stage
+
+logger = logging.getLogger(__name__)
+
+_OLDEST_RELEASE = 20240729
+_FLAGS = (
+    "--network=none",
+    "--overlay2=none",  # an overlay would keep written files in the sandbox, where a crash loses them
+    "--file-access-mounts=exclusive",
+    "--cpu-num-from-quota",
+)
+_OWN_MEMORY_MIB = 96
+"""For the sandbox's kernel and the agent."""
+_SAVE_TIMEOUT_S = 900
+
+
+class GVisor(OciRuntime):
+    name = "gvisor"
+    program = "runsc"
+    honours_setuid = False
+    capabilities = Capabilities(saves_memory=True, live_volumes=False, network_interface=False, volume_family="host")
+
+    def probe(self) -> Availability:
+        found = super().probe()
+        if found.available and (release := _release_date(self.program)) < _OLDEST_RELEASE:
+            mend = "Install it from your distribution's backports, or from gvisor.dev."
+            return Availability(False, self.name, f"runsc {release} is older than {_OLDEST_RELEASE}. {mend}")
+        return found
+
+    def suspend(self, spec: Spec) -> Status:
+        status = self.status(spec.id)
+        if status == Status.SAVED:
+            return status
+        if status != Status.OFF:
+            try:
+                self._save(spec)
+            except (MachineError, OSError) as error:
+                logger.warning("Freezing %s in place: %s", spec.id, error)
+                checkpoint.discard(self.layout.machine(spec.id))
+            else:
+                self._release(spec.id)
+                self._await_unmounted(spec)
+                return Status.SAVED
+        try:
+            return super().suspend(spec)
+        except MachineError:
+            self._thaw(spec.id)
+            raise
+
+    def status(self, machine_id: str) -> Status:
+        status = super().status(machine_id)
+        if status == Status.OFF and checkpoint.exists(self.layout.machine(machine_id)):
+            return Status.SAVED
+        return Status.RESIDENT if status == Status.RUNNING and self._pause_note(machine_id).exists() else status
+
+    def _save(self, spec: Spec) -> None:
+        """Left to itself, runsc ends the sandbox even when saving fails. So it is told to leave it running, and the
+        guest is paused first, which keeps the disks as the saved memory knows them.
+        """
+        folder, cgroup = self.layout.machine(spec.id), self._cgroup(spec.id)
+        cgroup.thaw()
+        self._pause_note(spec.id).touch()
+        self._set_paused(spec.id, True)
+        if processes.holds_deleted_files(cgroup.pids()):
+            raise MachineError("A deleted file is still open.")
+        checkpoint.discard(folder)
+        if not store.has_room(self.layout, cgroup.usage().memory_bytes):
+            raise MachineError("The store has no room for its memory.")
+        # The sandbox is charged for the cache of what it writes, and one that is at its limit must not die of that.
+        limits = self._limits(self._as_booted(spec))
+        cgroup.create(replace(limits, memory_mib=limits.memory_mib * 2))
+        try:
+            options = ("--leave-running", "--compression=none", f"--image-path={folder}")
+            shell.run(*self._command(spec.id), "checkpoint", *options, GUEST, timeout_s=_SAVE_TIMEOUT_S)
+            self._flush(spec)
+            checkpoint.seal(folder)
+        except (MachineError, OSError):
+            checkpoint.discard(folder)
+            cgroup.create(limits)
+            raise
+
+    def _restore(self, spec: Spec, record: config.Config) -> None:
+        folder = self.layout.machine(spec.id)
+        checkpoint.verify(folder)
+        tools = artifacts.tools(self.layout, record["tools"])
+        self._release(spec.id)
+        checkpoint.unseal(folder)
+        self._launch(self._as_booted(spec), tools, "restore", f"--image-path={folder}")
+        self._await_agent(spec.id)
+        checkpoint.discard(folder)
+
+    def _thaw(self, machine_id: str) -> None:
+        checkpoint.discard(self.layout.machine(machine_id))
+        super()._thaw(machine_id)
+        if self._pause_note(machine_id).exists():
+            self._set_paused(machine_id, False)
+            self._pause_note(machine_id).unlink()
+
+    def _set_paused(self, machine_id: str, paused: bool) -> None:
+        try:
+            shell.run(*self._command(machine_id), "pause" if paused else "resume", GUEST)
+        except MachineError as error:
+            if f"in state {'paused' if paused else 'running'}" not in str(error):  # an earlier attempt got this far
+                raise
+
+    def _pause_note(self, machine_id: str) -> Path:
+        """Exists while the guest may be paused. Asking runsc would take too long for `status`."""
+        return self._state_folder(machine_id) / "paused"
+
+    def _await_agent(self, machine_id: str) -> None:
+        super()._await_agent(machine_id)
+        processes.shield_from_oom(self._cgroup(machine_id).pids())
+
+    def _limits(self, spec: Spec) -> Limits:
+        # The agent enforces the guest's process limit. This one counts host threads, and reaching it ends the sandbox.
+        return Limits(spec.cpu, spec.memory_mib + _OWN_MEMORY_MIB, spec.max_processes * (spec.cpu + 4) + 512)
+
+    def _command(self, machine_id: str) -> list[str | Path]:
+        return [self.program, "--root", self._state_folder(machine_id), *_FLAGS]
+
+    def _configure(self, spec: Spec, stage: Stage, mounted: Staged) -> config.Config:
+        described = config.common(spec, self.name, stage.root, mounted.tools, self._cgroup(spec.id).name)
+        # Unless /tmp is a mount, runsc lays a file system in memory over it whenever it is empty.
+        read_only = {"/tmp": False} if stage.resolve("/tmp") == "/tmp" else {}
+        read_only |= {path: disk.read_only for path, disk in mounted.mounts.items()}
+        described["mounts"] += [
+            config.mount("/sys", "sysfs", "ro", "noexec"),
+            config.mount("/sys/fs/cgroup", "cgroup", "noexec"),
+            *(
+                config.bind(stage.root / path[1:], path, "ro" if read_only[path] else "rw")
+                for path in sorted(read_only)
+            ),
+        ]
+        return described
+
+
+@cache
+def _release_date(program: str) -> int:
+    """The date in runsc's version. A build from source has none, and counts as recent."""
+    found = re.search(r"20\d{6}", shell.run(program, "--version"))
+    return int(found[0]) if found else _OLDEST_RELEASE

@@ -1,0 +1,42 @@
+"""A sandbox's saved memory: the files that runsc writes in the machine's folder, and a seal that vouches for them."""
+
+from pathlib import Path
+
+from machines import store
+from machines.errors import MachineError
+
+_FILES = ("checkpoint.img", "pages_meta.img", "pages.img")
+_SEAL = "memory.json"
+
+
+def exists(folder: Path) -> bool:
+    return (folder / _SEAL).exists()
+
+
+def seal(folder: Path) -> None:
+    """Declare the files whole, and a match for the disks as they now are."""
+    files = [folder / name for name in _FILES if (folder / name).exists()]
+    store.sync(*files)
+    store.write_json(folder / _SEAL, {"size_bytes": {file.name: file.stat().st_size for file in files}})
+
+
+def verify(folder: Path) -> None:
+    sealed = store.read_json(folder / _SEAL)
+    if sealed is None:
+        raise MachineError("Its processes ended before their memory was saved.")
+    for name, size_bytes in sealed["size_bytes"].items():
+        if not (folder / name).exists() or (folder / name).stat().st_size != size_bytes:
+            raise MachineError(f"Its saved memory is damaged: {name} is missing or has changed size.")
+
+
+def unseal(folder: Path) -> None:
+    """Must come before the guest runs again: after a crash, old memory would be restored over newer disks."""
+    if exists(folder):
+        (folder / _SEAL).unlink()
+        store.sync(folder)
+
+
+def discard(folder: Path) -> None:
+    unseal(folder)
+    for name in _FILES:
+        store.remove(folder / name)

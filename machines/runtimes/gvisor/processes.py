@@ -1,0 +1,43 @@
+"""A sandbox as the host sees it: the kernel (`runsc-sandbox`), a file server, and a stub for each guest process."""
+
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from machines import loop
+from machines.artifacts import system
+
+_OWN_PROGRAMS = (b"runsc-sandbox", b"runsc-gofer")
+
+
+def holds_deleted_files(pids: Iterable[int]) -> bool:
+    """Whether a file or folder is in use that has no name left on the guest's disks, which runsc cannot save."""
+    for pid in filter(_is_runsc, pids):
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with suppress(OSError):  # closed meanwhile
+                found = descriptor.stat()
+                on_disk = os.major(found.st_dev) == loop.MAJOR and not stat.S_ISFIFO(found.st_mode)
+                if on_disk and not found.st_nlink:
+                    return True
+    return False
+
+
+def shield_from_oom(pids: Iterable[int]) -> None:
+    """Have the host kill the user's processes before the sandbox's kernel or the agent, however small each one is.
+
+    Lowering a score takes a capability that a host may lack, so the other scores are raised. Stubs that come later are
+    forked from one of these, and inherit it.
+    """
+    for pid in pids:
+        with suppress(OSError):  # ended meanwhile
+            if not _is_runsc(pid) and system.INTERPRETER.encode() not in Path(f"/proc/{pid}/maps").read_bytes():
+                Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
+
+
+def _is_runsc(pid: int) -> bool:
+    """A stub has unmapped its command line."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_bytes().startswith(_OWN_PROGRAMS)
+    return False
