@@ -1,4 +1,5 @@
-// What every page has: errors as toasts, confirmations, menus and copy buttons.
+// What every page has: errors as toasts, confirmations, live parts, menus and copy buttons.
+import { confirmed } from "./confirm.js";
 import { toast } from "./toasts.js";
 
 document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
@@ -7,21 +8,33 @@ document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
 });
 document.addEventListener("htmx:sendError", () => toast("Roost cannot be reached. Check your connection."));
 
-document.addEventListener("htmx:confirm", (event) => {
+document.addEventListener("htmx:confirm", async (event) => {
   const { question, issueRequest } = event.detail;
   if (!question) return;
   event.preventDefault();
-  const dialog = document.getElementById("confirm");
-  dialog.querySelector("p").textContent = question;
-  dialog.returnValue = "";
-  dialog.addEventListener("close", () => dialog.returnValue === "confirm" && issueRequest(true), { once: true });
-  dialog.showModal();
+  if (await confirmed(question)) issueRequest(true);
+});
+
+// An element with data-live polls. It rests while nobody can see it or a question is open, and it is redrawn only
+// when it has changed, which keeps the focus and the selection.
+const lastDrawn = new WeakMap();
+document.addEventListener("htmx:beforeRequest", (event) => {
+  const { elt } = event.detail;
+  if (!elt.matches("[data-live]")) return;
+  if (document.hidden || !elt.offsetParent || document.querySelector("#confirm[open]")) event.preventDefault();
+});
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  const { requestConfig, serverResponse } = detail;
+  if (!requestConfig.elt.matches("[data-live]")) return;
+  if (lastDrawn.get(requestConfig.elt) === serverResponse) detail.shouldSwap = false;
+  lastDrawn.set(requestConfig.elt, serverResponse);
 });
 
 document.addEventListener("click", ({ target }) => {
   for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(target);
   const button = target.closest("[data-copy]");
   if (button) copy(button);
+  target.closest("[data-close]")?.closest("dialog").close();
 });
 
 document.addEventListener("keydown", ({ key }) => {
