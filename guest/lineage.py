@@ -1,0 +1,90 @@
+"""Finds all that a command has started, in guests that have no cgroups to do it with.
+
+Each command gets a number of its own as its soft limit on file locks. Linux ignores that limit, but hands it down
+through fork, exec, setsid and `env -i`.
+"""
+
+import itertools
+import os
+import re
+import resource
+import signal
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+_RLIMIT_LOCKS = 10
+_MAX_ROUNDS = 20
+_UNMARKED = resource.getrlimit(_RLIMIT_LOCKS)
+_marks = itertools.count(2**30)
+
+
+@contextmanager
+def marking() -> Iterator[int]:
+    """Children started meanwhile carry a new mark."""
+    try:
+        yield remark(0)
+    finally:
+        resource.setrlimit(_RLIMIT_LOCKS, _UNMARKED)
+
+
+def remark(pid: int) -> int:
+    """Give a new mark to a process of the calling thread's user, and so to its children from now on."""
+    mark = next(_marks)
+    resource.prlimit(pid, _RLIMIT_LOCKS, (mark, _UNMARKED[1]))
+    return mark
+
+
+def pids() -> list[int]:
+    """Every process but the agent."""
+    with suppress(OSError):
+        return [int(name) for name in os.listdir("/proc") if name.isdecimal() and name != "1"]
+    return []
+
+
+def read(pid: int | str, name: str) -> bytes:
+    """A file under /proc, or nothing if it is gone."""
+    with suppress(OSError), open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+        return file.read()
+    return b""
+
+
+def descriptors() -> Iterator[tuple[int, str, str]]:
+    """The process, the link under /proc and its target, for everything that is open."""
+    for pid in (1, *pids()):
+        with suppress(OSError):
+            for fd in os.listdir(f"/proc/{pid}/fd"):
+                with suppress(OSError):
+                    yield pid, f"/proc/{pid}/fd/{fd}", os.readlink(f"/proc/{pid}/fd/{fd}")
+
+
+def family(mark: int, session: int | None = None, spare: int | None = None) -> set[int]:
+    """The living processes with the mark or in the session, and their descendants, since sudo resets limits."""
+    marked = re.compile(rb"Max file locks +%d " % mark)
+    children, found = defaultdict(list), []
+    for pid in pids():
+        fields = read(pid, "stat").rpartition(b")")[2].split()
+        if fields and fields[0] != b"Z" and pid != spare:
+            children[int(fields[1])].append(pid)
+            if int(fields[3]) == session or marked.search(read(pid, "limits")):
+                found.append(pid)
+    for pid in found:
+        found += children.pop(pid, [])
+    return set(found)
+
+
+def kill(mark: int, session: int | None = None, spare: int | None = None) -> None:
+    """All are stopped before any is killed, so that none forks meanwhile or runs on when its child dies."""
+    stopped: set[int] = set()
+    for _ in range(_MAX_ROUNDS):
+        if not (fresh := family(mark, session, spare) - stopped):
+            break
+        send(fresh, signal.SIGSTOP)
+        stopped |= fresh
+    send(stopped, signal.SIGKILL)
+
+
+def send(targets: set[int], number: int) -> None:
+    for pid in sorted(targets):
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)

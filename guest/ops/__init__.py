@@ -1,0 +1,1 @@
+"""The operations. The agent imports every module in here when it starts."""

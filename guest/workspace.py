@@ -1,0 +1,20 @@
+"""What the host has told the agent about its workspace."""
+
+from dataclasses import dataclass, field
+
+TOOLS = "/.roost"
+
+
+@dataclass
+class Workspace:
+    mode: str = ""
+    """`microvm`, `gvisor` or `container`."""
+    id: str = ""
+    user: str = "root"
+    workdir: str = ""
+    memory_mib: int = 0
+    env: dict[str, str] = field(default_factory=dict)
+    """From the last `setup`. Hooks may add to it."""
+
+
+current = Workspace()

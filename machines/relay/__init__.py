@@ -1,0 +1,1 @@
+"""The relay: one socket per stream on the host, one multiplexed byte stream per guest."""

@@ -1,0 +1,167 @@
+"""Calls a guest's agent through the relay."""
+
+import asyncio
+import socket
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import cast
+
+from guest import stream, wire
+from guest.wire import Kind, Message, WireError
+from machines.errors import GuestError, GuestUnreachable, MachineError
+from machines.layout import Layout
+from machines.waiting import wait_until
+
+TIMEOUT_S = 60
+_PING_TIMEOUT_S = 2
+
+
+class Stream(stream.Stream):
+    """Raises `GuestUnreachable` or `GuestError` once the items that came before the failure have been read."""
+
+    def __init__(self, write: Callable[[int, bytes], None], window_bytes: int) -> None:
+        super().__init__(write, window_bytes)
+        self.drained = asyncio.Event()
+        self.drained.set()
+
+    async def writable(self) -> bool:
+        await self.drained.wait()  # a guest can grant credit for bytes that it has not read
+        return await super().writable()
+
+    async def __anext__(self) -> bytes | Message:
+        try:
+            return await super().__anext__()
+        except WireError as error:
+            raise GuestError("EPROTO", str(error)) from None
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, window_bytes: int) -> None:
+        self.stream = Stream(lambda kind, payload: self.transport.write(wire.encode(kind, 0, payload)), window_bytes)
+        self._parser = wire.Parser()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            for kind, _, payload in self._parser.feed(data):
+                if kind in (Kind.RESULT, Kind.ERROR):
+                    self.stream.close(_outcome(kind, payload))
+                else:
+                    self.stream.receive(kind, payload)
+        except WireError as error:
+            self.stream.close(GuestError("EPROTO", str(error)))
+        if self.stream.closed:
+            self.transport.abort()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.stream.close(GuestUnreachable("The connection to the workspace was lost."))
+        self.stream.drained.set()
+
+    def pause_writing(self) -> None:
+        self.stream.drained.clear()
+
+    def resume_writing(self) -> None:
+        self.stream.drained.set()
+
+
+class Agent:
+    """All that it returns comes from the guest, and is untrusted."""
+
+    def __init__(self, layout: Layout, machine_id: str) -> None:
+        self.layout = layout
+        self.machine_id = machine_id
+
+    @asynccontextmanager
+    async def open(
+        self, op: str, args: Message | None = None, *, window_bytes: int = wire.WINDOW_BYTES
+    ) -> AsyncIterator[Stream]:
+        """Leaving cancels the operation, if it has not ended. A small window keeps a slow reader close to live."""
+        request = self._request(op, args, window_bytes)
+        try:
+            transport, connection = await asyncio.get_running_loop().create_unix_connection(
+                lambda: _Connection(window_bytes), str(self.layout.relay_socket)
+            )
+        except OSError as error:
+            raise GuestUnreachable(f"The relay does not answer: {error.strerror}.") from error
+        try:
+            transport.write(request)
+            yield connection.stream
+        finally:
+            connection.stream.close(GuestUnreachable("The stream is closed."))
+            transport.abort()
+
+    async def call(self, op: str, args: Message | None = None, timeout_s: float | None = TIMEOUT_S) -> Message:
+        try:
+            async with asyncio.timeout(timeout_s), self.open(op, args) as opened:
+                await opened.end()
+                return await opened.result()
+        except TimeoutError:
+            raise _silence(op, timeout_s) from None
+
+    def call_blocking(self, op: str, args: Message | None = None, timeout_s: float = TIMEOUT_S) -> Message:
+        """For operations that send no more than a window before their result."""
+        deadline, parser = time.monotonic() + timeout_s, wire.Parser()
+        try:
+            with socket.socket(socket.AF_UNIX) as relay:
+                relay.settimeout(timeout_s)
+                relay.connect(str(self.layout.relay_socket))
+                relay.sendall(self._request(op, args, wire.WINDOW_BYTES) + wire.encode(Kind.END, 0))
+                while data := relay.recv(2**16):
+                    for kind, _, payload in parser.feed(data):
+                        if kind in (Kind.RESULT, Kind.ERROR):
+                            if isinstance(outcome := _outcome(kind, payload), MachineError):
+                                raise outcome
+                            return outcome
+                    if (left_s := deadline - time.monotonic()) <= 0:
+                        raise TimeoutError
+                    relay.settimeout(left_s)
+        except TimeoutError:
+            raise _silence(op, timeout_s) from None
+        except OSError as error:
+            raise GuestUnreachable(f"The relay does not answer: {error.strerror}.") from error
+        raise GuestUnreachable("The connection to the workspace was lost.")
+
+    def wait_ready(self, timeout_s: float, alive: Callable[[], bool] = lambda: True) -> None:
+        """Block until the agent answers. Gives up as soon as `alive` says that the guest has ended."""
+
+        def answers() -> bool:
+            try:
+                self.call_blocking("ping", timeout_s=min(_PING_TIMEOUT_S, timeout_s))
+            except GuestUnreachable:
+                if not alive():
+                    raise MachineError("The workspace ended before its agent answered.") from None
+                return False
+            return True
+
+        wait_until(answers, timeout_s, f"The workspace's agent did not answer within {timeout_s:g} s.")
+
+    def _request(self, op: str, args: Message | None, window_bytes: int) -> bytes:
+        try:
+            request = wire.pack({"op": op, "args": args or {}, "window": window_bytes})
+        except WireError as error:
+            raise GuestError("EMSGSIZE", str(error)) from None
+        address = wire.pack({"machine": self.machine_id, "op": op})
+        return wire.encode(Kind.HELLO, 0, address) + wire.encode(Kind.OPEN, 0, request)
+
+
+def _outcome(kind: int, payload: bytes) -> Message | MachineError:
+    try:
+        message = wire.unpack(payload)
+    except WireError as error:
+        return GuestError("EPROTO", str(error))
+    if kind == Kind.RESULT:
+        return message
+    code, text = _printable(message.get("code"), 64), _printable(message.get("message"), 2000)
+    return GuestUnreachable(text) if code == wire.UNREACHABLE else GuestError(code, text)
+
+
+def _printable(value: object, length: int) -> str:
+    """PostgreSQL takes neither NULs nor lone surrogates."""
+    return str(value)[:length].replace("\0", "").encode(errors="replace").decode()
+
+
+def _silence(op: str, timeout_s: float | None) -> GuestUnreachable:
+    return GuestUnreachable(f"The workspace did not answer {op} within {timeout_s:g} s.")
