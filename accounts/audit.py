@@ -18,3 +18,9 @@ def record(
     elif caller is not None:
         entry.actor = caller.email
     entry.save()
+
+
+def record_global(caller: Caller, action: str, target: str, /, **details: Any) -> None:
+    """For a change to the whole installation, which the team that the admin happens to be in should not see."""
+    key_id = caller.key.id if caller.key else None
+    AuditEntry.objects.create(actor=caller.user.email, key_id=key_id, action=action, target=target, details=details)

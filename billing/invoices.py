@@ -4,10 +4,11 @@ import logging
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Max, Min, Sum
+from django.db.models import Max, Min, QuerySet, Sum
 from django.utils import timezone
 
 from accounts import audit
@@ -19,11 +20,24 @@ from billing.models import Credit, Interval, Invoice, Resource
 from billing.money import plain, rounded
 from billing.rates import UNITS
 from common.errors import Conflict, Invalid
+from common.lookup import found
 
 log = logging.getLogger(__name__)
 
 SETTLE = timedelta(hours=1)
 """How long after a month's end beat waits, so that a host that died near midnight is noticed first."""
+
+
+FROZEN = "A closed invoice cannot be changed or deleted. Add a credit instead."
+
+
+def visible(caller: Caller) -> QuerySet[Invoice]:
+    caller.require("read")
+    return caller.team.invoices.all()
+
+
+def find(caller: Caller, invoice_id: UUID) -> Invoice:
+    return found(Invoice.objects if caller.is_admin else visible(caller), "invoice", pk=invoice_id)
 
 
 def close_due() -> None:
@@ -38,7 +52,7 @@ def close_due() -> None:
 def close(caller: Caller, month: date | None = None) -> list[Invoice]:
     """Invoice every team up to and including `month`, by default the last one. Returns only the new invoices."""
     caller.require("admin")
-    this_month = periods.month_of(periods.now())
+    this_month = periods.this_month()
     if month and month >= this_month:
         raise Conflict(f"{month:%B %Y} has not ended, so it cannot be closed yet.", code="month_open")
     before = periods.next_month(month) if month else this_month

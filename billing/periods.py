@@ -17,6 +17,14 @@ def month_of(moment: datetime) -> date:
     return moment.astimezone(UTC).date().replace(day=1)
 
 
+def this_month() -> date:
+    return month_of(now())
+
+
+def previous_month(month: date) -> date:
+    return (month - timedelta(days=1)).replace(day=1)
+
+
 def next_month(month: date) -> date:
     return (month + timedelta(days=31)).replace(day=1)
 

@@ -96,7 +96,7 @@ def schedule(caller: Caller, resource: str, price: Decimal, starts_at: datetime 
             code="rate_overlap",
         )
     rate = Rate.objects.create(resource=resource, price=price, starts_at=starts_at)
-    audit.record(caller, "rate.schedule", str(rate), price=plain(price))
+    audit.record_global(caller, "rate.schedule", str(rate), price=plain(price))
     return rate
 
 
@@ -105,5 +105,5 @@ def cancel(caller: Caller, rate: Rate) -> None:
     caller.require("admin")
     if rate.starts_at <= periods.now():
         raise Conflict("This rate has come into force, so it stays. Set a new one instead.", code="rate_in_force")
-    audit.record(caller, "rate.cancel", str(rate), price=plain(rate.price))
+    audit.record_global(caller, "rate.cancel", str(rate), price=plain(rate.price))
     rate.delete()

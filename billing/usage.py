@@ -49,6 +49,10 @@ class Query:
     subject_id: UUID | None = None
     key_id: UUID | None = None
 
+    @property
+    def ids(self) -> dict[str, UUID]:
+        return {column: value for column in ("team_id", "subject_id", "key_id") if (value := getattr(self, column))}
+
 
 @dataclass
 class Tally:
@@ -132,15 +136,14 @@ def _sums(
 ) -> Iterator[tuple[Stretch, str | None, str | None, list[Decimal]]]:
     end = min(query.end, periods.now())
     stretches = rates.stretches(query.start, end, cuts)
-    ids = {column: value for column in ("team_id", "subject_id", "key_id") if (value := getattr(query, column))}
     sql = _SUMS.format(
         group=_GROUPS.get(by, "NULL::text"),
         name="(array_agg(name ORDER BY id DESC))[1]" if by == "workspace" else "NULL",
-        conditions="".join(f" AND {column} = %({column})s" for column in ids),
+        conditions="".join(f" AND {column} = %({column})s" for column in query.ids),
     )
     times = {"starts": [s.start for s in stretches], "ends": [s.end for s in stretches]}
     with connection.cursor() as cursor:
-        cursor.execute(sql, {**ids, **times, "start": query.start, "end": end, "label": label})
+        cursor.execute(sql, {**query.ids, **times, "start": query.start, "end": end, "label": label})
         for number, group, name, *sums in cursor:
             yield stretches[number - 1], group, name, sums
 

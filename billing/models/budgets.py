@@ -1,15 +1,19 @@
 """Monthly caps on spending, and the alerts that they owe."""
 
+import base64
 import secrets
 import uuid
+from datetime import datetime, timedelta
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.utils import timezone
 
+from billing import periods
+
 
 def new_secret() -> str:
-    return secrets.token_urlsafe(32)
+    return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
 class Budget(models.Model):
@@ -33,6 +37,19 @@ class Budget(models.Model):
 
     def __str__(self) -> str:
         return f"Budget of key {self.key.name}" if self.key else f"Budget of team {self.team.name}"
+
+    @property
+    def suspends_at(self) -> datetime | None:
+        """The end of the grace period, if the budget has been spent this month."""
+        if self.reached_at and periods.month_of(self.reached_at) == periods.this_month():
+            return self.reached_at + timedelta(seconds=self.grace_s)
+        return None
+
+    @property
+    def state(self) -> str:
+        if (suspends_at := self.suspends_at) is None:
+            return "ok"
+        return "grace" if timezone.now() < suspends_at else "capped"
 
 
 class Alert(models.Model):

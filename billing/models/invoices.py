@@ -31,6 +31,10 @@ class Invoice(models.Model):
     def number(self) -> str:
         return f"INV-{self.serial:06}"
 
+    @property
+    def status(self) -> str:
+        return "paid" if self.paid_at else "due" if self.total else "settled"
+
 
 class Credit(models.Model):
     """Money owed back to a team. It comes off the team's next invoices."""

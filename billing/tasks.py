@@ -1,0 +1,24 @@
+"""What beat runs. Each is safe to run twice, or at the same time as itself."""
+
+from uuid import UUID
+
+from common.celery import app
+
+from billing import alerts, budgets, invoices
+
+
+@app.task
+def check_budgets() -> None:
+    budgets.check_all()
+    for alert_id in alerts.due():
+        deliver_alert.delay(str(alert_id))
+
+
+@app.task
+def deliver_alert(alert_id: str) -> None:
+    alerts.deliver(UUID(alert_id))
+
+
+@app.task
+def close_invoices() -> None:
+    invoices.close_due()
