@@ -16,17 +16,17 @@ from typing import Literal
 from machines import shell, store
 from machines.errors import MachineError
 from machines.layout import Layout
-from machines.network import addresses, namespaces, ruleset
+from machines.network import addresses, namespaces, private, ruleset
+from machines.network.namespaces import ROUTER_SYSCTLS
+from machines.network.perimeter import Perimeter
 from machines.network.ruleset import GUEST_INTERFACE
 from machines.runtimes.base import Spec
 
 _TUNSETIFF, _TUNSETPERSIST, _SIOCSIFFLAGS = 0x400454CA, 0x400454CB, 0x8914
 _TAP_FLAGS = 0x2 | 0x1000 | 0x4000  # IFF_TAP, IFF_NO_PI, IFF_VNET_HDR
 _IFF_UP = 0x1
-_IPV6 = {"ipv6/conf/default/disable_ipv6": 0, "ipv6/conf/default/accept_dad": 0, "ipv6/conf/default/accept_ra": 0}
-ROUTER_SYSCTLS = _IPV6 | {"ipv6/conf/all/forwarding": 1}
 # A container does not own its namespace, so its root holds no capability there.
-_CONTAINER_SYSCTLS = _IPV6 | {"ipv4/ip_unprivileged_port_start": 0}
+_CONTAINER_SYSCTLS = namespaces.SYSCTLS | {"ipv4/ip_unprivileged_port_start": 0}
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,7 @@ def wire(layout: Layout, machine_id: str) -> None:
                 namespaces.ip(outer, f"link delete {GUEST_INTERFACE}", may_fail=True)
             namespaces.create(outer, ROUTER_SYSCTLS)
             pair = [f"link add {GUEST_INTERFACE} type veth peer eth0 address {addresses.GUEST_MAC} netns {inner}"]
-        rules = ruleset.render(str(addresses.private_address(machine_id)))
-        namespaces.inside(outer, lambda: shell.run("nft", "-f", "-", stdin=rules))
+        _load_rules(layout, machine_id, offline=False)
         namespaces.ip(
             outer,
             *pair,
@@ -95,8 +94,25 @@ def wire(layout: Layout, machine_id: str) -> None:
         done.touch()
 
 
+def configure(layout: Layout, machine_id: str, *, offline: bool, private_network: str) -> None:
+    """Change what differs from the last call."""
+    inner = guest_side(layout, machine_id)
+    try:
+        wire(layout, machine_id)
+        with namespaces.locked(folder(layout, machine_id)):
+            _load_rules(layout, machine_id, offline=offline)
+            container = inner if namespaces.exists(inner) else None
+            if private_network:
+                private.join(layout, machine_id, private_network, gate(layout, machine_id), container)
+            else:
+                private.leave(layout, machine_id, container)
+    except FileNotFoundError:
+        raise MachineError("The workspace's network link is gone. Stop the workspace and start it again.") from None
+
+
 def down(layout: Layout, machine_id: str) -> None:
     with suppress(FileNotFoundError), namespaces.locked(folder(layout, machine_id)):
+        private.leave(layout, machine_id)
         namespaces.remove(gate(layout, machine_id))
         namespaces.remove(guest_side(layout, machine_id))
         store.remove(folder(layout, machine_id))
@@ -105,6 +121,15 @@ def down(layout: Layout, machine_id: str) -> None:
 def _wire_early(layout: Layout, machine_id: str) -> None:
     with suppress(MachineError, FileNotFoundError):  # whoever needs the link calls `wire` again, and gets the reason
         wire(layout, machine_id)
+
+
+def _load_rules(layout: Layout, machine_id: str, *, offline: bool) -> None:
+    rules = ruleset.render(Perimeter.from_environment(), addresses.private_address(machine_id), offline=offline)
+    loaded = folder(layout, machine_id) / "rules.nft"
+    if not loaded.exists() or loaded.read_text() != rules:
+        loaded.unlink(missing_ok=True)
+        namespaces.inside(gate(layout, machine_id), lambda: shell.run("nft", "-f", "-", stdin=rules))
+        loaded.write_text(rules)
 
 
 def _addressed(interface: str, v4: str, v6: str) -> list[str]:

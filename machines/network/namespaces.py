@@ -13,6 +13,9 @@ from machines.errors import MachineError
 
 T = TypeVar("T")
 
+SYSCTLS = {"ipv6/conf/default/disable_ipv6": 0, "ipv6/conf/default/accept_dad": 0, "ipv6/conf/default/accept_ra": 0}
+ROUTER_SYSCTLS = SYSCTLS | {"ipv6/conf/all/forwarding": 1}
+
 
 def _on_own_thread(work: Callable[[], T]) -> T:
     """A namespace belongs to a thread, and the caller's must stay where it is."""

@@ -1,5 +1,21 @@
 """`python -m machines.network.egress DATA_DIR`"""
 
-import signal
+import asyncio
+import logging
+import os
+import resource
+import sys
+from pathlib import Path
 
-signal.pause()
+from machines.errors import MachineError
+from machines.layout import Layout
+from machines.network.egress.server import Server
+
+logging.basicConfig(level=os.environ.get("ROOST_LOG_LEVEL", "WARNING"), format="%(asctime)s %(levelname)s %(message)s")
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would put secrets on a disk
+open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
+try:
+    asyncio.run(Server(Layout(Path(sys.argv[1])), open_files).run())
+except MachineError as error:
+    sys.exit(str(error))

@@ -1,0 +1,114 @@
+"""How root instructs the proxy. The proxy keeps everything in memory, so after a restart it must be told again.
+
+A connection to the control socket carries one byte, which may bring descriptors, then a line of JSON each way.
+"""
+
+import json
+import socket
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from machines.errors import MachineError
+from machines.layout import Layout
+from machines.network import addresses, links, namespaces, refusals, ruleset
+from machines.network.policy import Policy
+
+MAX_LINE_BYTES = 32 * 2**20
+_TIMEOUT_S = 20
+_RESTART_WAIT_S = 10
+
+
+class ProxyDown(MachineError):
+    """Guests have no way out until it is back."""
+
+
+def control_socket(layout: Layout) -> Path:
+    return layout.egress / "control"
+
+
+def stream_socket(layout: Layout, machine_id: str) -> Path:
+    """Where the relay brings the `egress` streams of a guest with no interface."""
+    return layout.egress / f"{machine_id}.sock"
+
+
+def serve(layout: Layout, machine_id: str, policy: Policy, *, interface: bool) -> None:
+    """Put a policy into force, on open connections too. One caller per machine at a time."""
+    link = None
+    if interface:
+        links.configure(layout, machine_id, offline=policy.mode == "none", private_network=policy.private_network)
+        link = links.gate(layout, machine_id).stat().st_ino
+    request = {"op": "serve", "id": machine_id, "policy": asdict(policy), "link": link}
+    if not _ask(layout, request)["listening"]:
+        with ExitStack() as opened:
+            sockets = namespaces.inside(links.gate(layout, machine_id), lambda: _listen(opened))
+            _ask(layout, request, sockets)
+
+
+def drop(layout: Layout, machine_id: str) -> None:
+    """Close a machine's connections and forget its secrets."""
+    with suppress(ProxyDown):  # which has the same effect
+        _ask(layout, {"op": "drop", "id": machine_id})
+
+
+def collect(layout: Layout) -> tuple[set[str], list[dict[str, Any]]]:
+    """The machines that the proxy serves, and what it has logged since the last call."""
+    reply = _ask(layout, {"op": "collect"})
+    return set(reply["serving"]), reply["log"]
+
+
+@contextmanager
+def endpoint(layout: Layout, policy: Policy) -> Iterator[str]:
+    """The URL of an HTTP proxy on loopback that holds a host job, such as an image pull, to `policy`."""
+    if policy.secrets:
+        raise ValueError("Every local user can reach an endpoint, so its policy must hold no secret.")
+    request = {"op": "lend", "id": f"job-{uuid.uuid4()}", "policy": asdict(policy)}
+    with _connected(layout, _RESTART_WAIT_S) as proxy:  # the endpoint lasts as long as this connection
+        yield f"http://127.0.0.1:{int(_exchange(proxy, request)['port'])}"
+
+
+def _listen(opened: ExitStack) -> list[socket.socket]:
+    """The proxy cannot enter a gate, so root opens its sockets there."""
+    tcp = socket.create_server(("::", ruleset.PROXY_PORT), family=socket.AF_INET6, backlog=512, dualstack_ipv6=True)
+    opened.enter_context(tcp)
+    dns_tcp = opened.enter_context(socket.create_server((addresses.GATEWAY_V4, ruleset.DNS_PORT)))
+    dns_udp = opened.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+    dns_udp.bind((addresses.GATEWAY_V4, ruleset.DNS_PORT))
+    return [tcp, dns_tcp, dns_udp, opened.enter_context(refusals.subscribe())]
+
+
+def _ask(layout: Layout, request: dict[str, Any], sockets: Sequence[socket.socket] = ()) -> dict[str, Any]:
+    with _connected(layout) as proxy:
+        return _exchange(proxy, request, sockets)
+
+
+def _connected(layout: Layout, wait_s: float = 0) -> socket.socket:
+    deadline = time.monotonic() + wait_s
+    while True:
+        proxy = socket.socket(socket.AF_UNIX)
+        proxy.settimeout(_TIMEOUT_S)
+        try:
+            proxy.connect(str(control_socket(layout)))
+            return proxy
+        except OSError as error:
+            proxy.close()
+            if time.monotonic() >= deadline:
+                raise ProxyDown(f"The egress proxy is not running. See {layout.logs / 'egress.log'}.") from error
+        time.sleep(0.1)
+
+
+def _exchange(proxy: socket.socket, request: dict[str, Any], sockets: Sequence[socket.socket] = ()) -> dict[str, Any]:
+    try:
+        socket.send_fds(proxy, [b"\n"], [each.fileno() for each in sockets])
+        proxy.sendall(json.dumps(request).encode() + b"\n")
+        with proxy.makefile("rb") as replies:
+            return dict(json.loads(replies.readline(MAX_LINE_BYTES)))
+    except TimeoutError:
+        # Not ProxyDown: it may still be carrying traffic under the old policy.
+        raise MachineError(f"The egress proxy did not answer within {_TIMEOUT_S} s.") from None
+    except (OSError, ValueError) as error:
+        raise ProxyDown("The egress proxy stopped before it answered.") from error

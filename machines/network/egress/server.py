@@ -1,0 +1,113 @@
+"""Takes root's instructions; machines/network/control.py is the other side."""
+
+import asyncio
+import json
+import os
+import socket
+import struct
+from pathlib import Path
+from typing import Any
+
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from machines.layout import Layout
+from machines.network import addresses, control
+from machines.network.addresses import Address
+from machines.network.egress.channel import Channel, read, readable
+from machines.network.egress.guest import Capacity, Guest
+from machines.network.egress.judge import Judge, Outside
+from machines.network.policy import Policy
+
+_GATE_SOCKETS = 4
+
+
+class Server:
+    def __init__(self, layout: Layout, open_files: int) -> None:
+        self._layout = layout
+        self._outside = Outside()
+        self._capacity = Capacity(open_files // 4)  # two descriptors each, and half of all in reserve
+        self._guests: dict[str, Guest] = {}
+        self._jobs: set[str] = set()
+
+    async def run(self) -> None:
+        tasks = set()
+        with _listener(control.control_socket(self._layout), 0o600) as listener:
+            while True:
+                connection, _ = await asyncio.get_running_loop().sock_accept(listener)
+                tasks.add(task := asyncio.create_task(self._obey(Channel(connection))))
+                task.add_done_callback(tasks.discard)
+
+    async def _obey(self, root: Channel) -> None:
+        async def reply(**fields: Any) -> None:
+            await root.send(json.dumps(fields).encode() + b"\n")
+
+        async with root:
+            _, uid, _ = struct.unpack("iII", root.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+            if uid != 0:
+                return
+            await readable(root.socket)
+            sockets = [socket.socket(fileno=fd) for fd in socket.recv_fds(root.socket, 1, _GATE_SOCKETS)[1]]
+            request = json.loads(await BufferedByteReceiveStream(root).receive_until(b"\n", control.MAX_LINE_BYTES))
+            match request["op"]:
+                case "serve":
+                    policy = Policy.from_json(request["policy"])
+                    await reply(listening=await self._serve(request["id"], policy, request["link"], sockets))
+                case "drop":
+                    await self._drop(request["id"])
+                    await reply()
+                case "collect":
+                    log = [line for line in self._outside.journal.collect() if line["id"] not in self._jobs]
+                    await reply(serving=list(self._guests), log=log)
+                case "lend":
+                    job = self._new_guest(request["id"], Policy.from_json(request["policy"]), None)
+                    job.listen_as_proxy(listener := socket.create_server(("127.0.0.1", 0)))
+                    self._jobs.add(job.judge.id)
+                    try:
+                        await reply(port=listener.getsockname()[1])
+                        await read(root)
+                    finally:
+                        await job.close()
+                        self._outside.journal.forget(job.judge.id)
+                        self._jobs.remove(job.judge.id)
+
+    async def _serve(self, guest_id: str, policy: Policy, link: int | None, sockets: list[socket.socket]) -> bool:
+        """False if root must first send the sockets of this link."""
+        if (guest := self._guests.get(guest_id)) and guest.link == link:
+            guest.judge.change(policy)
+            return True
+        await self._drop(guest_id)
+        if link and not sockets:
+            return False
+        guest = self._new_guest(guest_id, policy, link)
+        if link:
+            guest.listen_in_gate(*sockets)
+        else:
+            guest.listen_as_proxy(_listener(control.stream_socket(self._layout, guest_id), 0o660))
+        self._guests[guest_id] = guest
+        return True
+
+    async def _drop(self, guest_id: str) -> None:
+        control.stream_socket(self._layout, guest_id).unlink(missing_ok=True)
+        if guest := self._guests.pop(guest_id, None):
+            await guest.close()
+
+    def _new_guest(self, guest_id: str, policy: Policy, link: int | None) -> Guest:
+        return Guest(Judge(guest_id, policy, self._outside), self._capacity, self._find_peer, link)
+
+    def _find_peer(self, asker: Judge, name: str) -> Address | None:
+        if network := asker.policy.private_network:
+            for guest_id, guest in self._guests.items():
+                policy = guest.judge.policy
+                if (policy.private_network, policy.hostname) == (network, name.removesuffix(".internal")):
+                    return addresses.private_address(guest_id)
+        return None
+
+
+def _listener(path: Path, mode: int) -> socket.socket:
+    path.unlink(missing_ok=True)
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(os.fspath(path))
+    path.chmod(mode)
+    listener.listen(512)
+    listener.setblocking(False)
+    return listener
