@@ -8,12 +8,15 @@ import ctypes
 import fcntl
 import glob
 import os
-import select
 import socket
 import struct
 import time
 from collections.abc import Callable
 from typing import TypeVar
+
+from guest import workspace
+from guest.registry import at_setup
+from guest.wire import Message
 
 MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_REMOUNT, MS_BIND, MS_MOVE = 0x1, 0x2, 0x4, 0x8, 0x20, 0x1000, 0x2000
 SYSTEM_FOLDERS = ("/dev", "/proc", "/sys", "/run", "/.roost")
@@ -29,6 +32,8 @@ _MOUNTS = (
     ("/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=20%"),
 )
 _SYSCTLS = {"net/ipv4/ping_group_range": "0 2147483647", "net/ipv4/ip_unprivileged_port_start": "0"}
+_GROUP = "/sys/fs/cgroup/workspace"
+_AGENT_THREADS = 64
 _NEW_ROOT = "/new-root"
 _DEVICE_TIMEOUT_S = 60
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 0x1
@@ -50,6 +55,9 @@ def prepare() -> int:
         os.chmod(device, 0o666)
     for name, value in _SYSCTLS.items():
         write(f"/proc/sys/{name}", value)
+    write("/sys/fs/cgroup/cgroup.subtree_control", "+pids")
+    os.mkdir(_GROUP)
+    write(f"{_GROUP}/cgroup.procs", "1")
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
     # Nothing frees the initramfs when the root changes, and these are most of it.
@@ -58,14 +66,12 @@ def prepare() -> int:
     return os.open(await_device(lambda: glob.glob("/dev/vport*p1"), "The host's port")[0], os.O_RDWR)
 
 
-def wait_for_host(port: int) -> None:
-    """Block while no host is connected. The port reports a hang-up all that time, so only an edge can be awaited."""
-    state = select.poll()
-    state.register(port, 0)
-    with select.epoll() as changes:
-        changes.register(port, select.EPOLLIN | select.EPOLLOUT | select.EPOLLET)
-        while state.poll(0):
-            changes.poll(1)
+@at_setup
+def _limit_processes(settings: Message) -> None:
+    """The agent's own limit does not bind root."""
+    if workspace.current.mode == "microvm" and "max_processes" in settings:
+        with contextlib.suppress(OSError):  # the guest's root has taken the group apart
+            write(f"{_GROUP}/pids.max", str(settings["max_processes"] + _AGENT_THREADS))
 
 
 def in_initramfs() -> bool:
