@@ -82,7 +82,7 @@ class MicroVM(Runtime):
                     self._save(spec, guest, monitor)
                 except (MachineError, OSError) as error:
                     (folder / SAVED).unlink(missing_ok=True)
-                    qemu.run(monitor)
+                    monitor.call("cont")
                     raise MachineError(f"Its memory could not be saved, so it keeps running: {error}") from error
         qemu.release()
         return Status.SAVED
@@ -92,8 +92,7 @@ class MicroVM(Runtime):
         if qemu.alive() and not (folder / SAVED).exists():
             with suppress(MachineError):  # a guest that does not answer can only be cut off
                 with qemu.monitor() as monitor:
-                    if monitor.state() != "running":
-                        qemu.run(monitor)
+                    monitor.call("cont")  # in case a suspend was interrupted
                 Agent(self.layout, spec.id).call_blocking("shutdown", timeout_s=_SHUTDOWN_TIMEOUT_S)
                 wait_until(lambda: not qemu.alive(), _EXIT_TIMEOUT_S, "")
         with _host_errors():
@@ -151,8 +150,7 @@ class MicroVM(Runtime):
             self._restore(spec, guest, saved["seal"], saved["disks"])
         elif qemu.alive():
             with qemu.monitor() as monitor:
-                if monitor.state() != "running":
-                    qemu.run(monitor)
+                monitor.call("cont")  # in case a suspend was interrupted
         else:
             raise _MemoryLostError("The microVM ended while it was running, as when its host restarts.")
         try:
@@ -190,7 +188,7 @@ class MicroVM(Runtime):
                 # From here on the disks may change, and the image must never be restored over them.
                 (folder / SAVED).unlink()
                 store.sync(folder)
-                qemu.run(monitor)
+                monitor.call("cont")
         except StateRefusedError as error:  # any other failure is the host's, and the image is kept for another try
             raise _MemoryLostError(str(error)) from error
 
@@ -221,7 +219,7 @@ class MicroVM(Runtime):
         size_bytes = root.file.stat().st_size
         state = template.link(folder / memory.IMAGE)
         with qemu.launched(spec, guest.hardware, folder / memory.IMAGE, [root], state) as monitor:
-            qemu.run(monitor)
+            monitor.call("cont")
             drives.resize(monitor, root.name, size_bytes)
             if spec.read_only_root:
                 disks.create(folder / SCRATCH_DISK, spec.scratch_mib * MIB)

@@ -1,4 +1,4 @@
-"""One machine's QEMU process: launching it, pausing it, and moving its state in and out."""
+"""One machine's QEMU process: launching it, and moving its state in and out."""
 
 import fcntl
 import json
@@ -72,22 +72,12 @@ class Qemu:
                 kind = StateRefusedError if isinstance(error, StateRefusedError) else MachineError
                 raise kind(f"{error} {said[-_REPORTED_CHARACTERS:]}".strip()) from error
 
-    def run(self, monitor: Monitor) -> None:
-        """Give a paused guest its stream to the relay, and let it run."""
-        with self._listener("agent.sock", 0o660) as listener:
-            monitor.call("getfd", {"fdname": "agent"}, listener.fileno())
-        address = {"addr": {"type": "fd", "data": {"str": "agent"}}, "server": True, "wait": False}
-        monitor.call("chardev-change", {"id": "agent", "backend": {"type": "socket", "data": address}})
-        monitor.call("cont")
-
     def save(self, monitor: Monitor, hardware: Hardware, image: Path) -> str:
         """Pause the guest, flush its disks and replace its memory image. Return the image's seal."""
         monitor.call("stop")
-        # QEMU would go on writing what the relay sends into the memory of a paused guest.
-        monitor.call("chardev-change", {"id": "agent", "backend": {"type": "null", "data": {}}})
         # A paused QEMU keeps removed descriptors, so a second attempt must not meet those of the first.
         fdset = 1 + max(each["fdset-id"] for each in monitor.call("query-fdsets"))
-        with open(os.memfd_create("state"), "rb") as state:
+        with os.fdopen(os.memfd_create("state"), "rb") as state:
             with linux.opened(Path(f"/proc/self/fd/{state.fileno()}"), os.O_WRONLY) as writer:
                 monitor.call("add-fd", {"fdset-id": fdset}, writer)
             # Despite its name, this needs no Xen. It is a migration stream without the RAM.
@@ -146,6 +136,7 @@ class Qemu:
         link = links.up(self.layout, spec, "tap")
         tap = confinement.give(links.open_tap(link))
         monitor = confinement.give(self._listener("monitor.sock", 0o600).detach())
+        agent = confinement.give(self._listener("agent.sock", 0o660).detach())
         tools = confinement.give(os.open(artifacts.tools(self.layout, hardware.tools) / "tools.img", os.O_RDONLY))
         rate = spec.disk_io_mibps * MIB
         argv = [
@@ -155,8 +146,8 @@ class Qemu:
             *("-object", f"memory-backend-file,id=ram,size={hardware.memory_mib}M,mem-path=/memory,share=off"),
             *("-object", f"throttle-group,id={drives.THROTTLE},x-bps-read={rate},x-bps-write={rate}"),
             *("-chardev", f"socket,id=monitor,fd={monitor},server=on,wait=off", "-mon", "monitor,mode=control"),
-            *("-chardev", "null,id=agent", "-device", "virtio-serial-device,max_ports=2"),
-            *("-device", "virtserialport,chardev=agent,nr=1"),
+            *("-chardev", f"socket,id=agent,fd={agent},server=on,wait=off"),
+            *("-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=agent,nr=1"),
             *("-netdev", f"tap,id=link,fd={tap}", "-device", f"virtio-net-device,netdev=link,mac={link.mac}"),
             *("-device", "virtio-scsi-device,id=scsi"),
             *("-add-fd", f"fd={tools},set={_TOOLS_FDSET}"),

@@ -71,7 +71,7 @@ class Template:
             memory.create_blank(image, self.hardware.memory_bytes)
             memory.create_blank(stand_in, 2**20)
             with qemu.launched(_BUILDER, self.hardware, image, [Drive(stand_in)], state=None) as monitor:
-                qemu.run(monitor)
+                monitor.call("cont")
                 Agent(self.layout, qemu.id).wait_ready(TEMPLATE_LIFETIME_S / 2, qemu.alive)
                 seal = qemu.save(monitor, self.hardware, image)
             qemu.release()
