@@ -15,6 +15,7 @@ from accounts.models import ApiKey
 from accounts.scopes import SCOPES, Scope
 from common.errors import Conflict, Forbidden, Invalid, NotFound
 
+PREFIX = "roost_"
 MAX_KEYS_PER_MEMBER = 1000
 WORKSPACE_SCOPES: frozenset[Scope] = frozenset({"read", "use", "write"})
 
@@ -44,7 +45,7 @@ def create(
     teams.lock(caller.team)
     if caller.team.keys.filter(user=caller.user, revoked_at=None).count() >= MAX_KEYS_PER_MEMBER:
         raise Conflict(f"You have {MAX_KEYS_PER_MEMBER} keys in this team. Revoke some.", code="too_many_keys")
-    token = f"roost_{tokens.generate()}"
+    token = PREFIX + tokens.generate()
     key = ApiKey.objects.create(
         team=caller.team,
         user=caller.user,

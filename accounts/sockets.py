@@ -28,7 +28,7 @@ async def caller_of(scope: dict[str, Any], team_id: UUID | None = None) -> calle
         raise Unauthenticated("Sign in, or send the header 'Authorization: Bearer KEY'.")
     if not _is_own_origin(headers.get("origin", ""), headers.get("host", "")):
         raise Forbidden("Only Roost's own pages may open a socket with the session cookie.", code="bad_origin")
-    return await db(_from_cookie, session_key, team_id)
+    return await db(from_cookie, session_key, team_id)
 
 
 def _is_own_origin(origin: str, host: str) -> bool:
@@ -39,7 +39,7 @@ def _is_own_origin(origin: str, host: str) -> bool:
     return origin == f"{scheme}://{host}" and validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
 
 
-def _from_cookie(session_key: str, team_id: UUID | None) -> callers.Caller:
+def from_cookie(session_key: str, team_id: UUID | None) -> callers.Caller:
     request = HttpRequest()
     request.session = SessionStore(session_key)
     user = auth.get_user(request)
