@@ -1,0 +1,98 @@
+"""Describing and walking folders."""
+
+import fnmatch
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from guest.filesystem import drafts
+
+_TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
+
+
+def printable(text: str) -> str:
+    """A name that is not UTF-8 cannot travel as JSON text."""
+    return os.fsencode(text).decode(errors="replace")
+
+
+class Names:
+    """Users and groups by number, read once for many entries."""
+
+    def __init__(self) -> None:
+        self.users, self.groups = self._read("/etc/passwd"), self._read("/etc/group")
+
+    @staticmethod
+    def _read(path: str) -> dict[int, str]:
+        # Not `guest.users`: importing it, and asyncio with it, would triple the start-up time of each search.
+        try:
+            with open(drafts.open_regular(path, os.O_RDONLY), errors="replace") as table:
+                rows = [line.split(":") for line in table.read(1 << 20).splitlines()]
+        except OSError:
+            return {}
+        return {int(row[2]): row[0] for row in reversed(rows) if len(row) > 2 and row[2].isdecimal()}
+
+
+def describe(path: str, names: Names, *, follow: bool = False) -> dict[str, Any]:
+    status = os.stat(path, follow_symlinks=follow)
+    entry = {
+        "path": printable(path),
+        "name": printable(os.path.basename(path)),
+        "type": _TYPES.get(stat.S_IFMT(status.st_mode), "other"),
+        "size_bytes": status.st_size,
+        "mode": f"{stat.S_IMODE(status.st_mode):04o}",
+        "permissions": stat.filemode(status.st_mode),
+        "uid": status.st_uid,
+        "gid": status.st_gid,
+        "owner": names.users.get(status.st_uid, str(status.st_uid)),
+        "group": names.groups.get(status.st_gid, str(status.st_gid)),
+        "modified_at": status.st_mtime,
+        "accessed_at": status.st_atime,
+    }
+    if stat.S_ISLNK(status.st_mode):
+        entry["target"] = printable(os.readlink(path))
+        entry["target_type"] = None
+        if os.path.exists(path):
+            entry["target_type"] = _TYPES.get(stat.S_IFMT(os.stat(path).st_mode), "other")
+    return entry
+
+
+def matches(relative_path: str, patterns: Sequence[str]) -> bool:
+    """A pattern without a slash is for the name alone. `*` crosses folders, and a leading `**/` may match none."""
+    return any(
+        fnmatch.fnmatchcase(relative_path if "/" in pattern else os.path.basename(relative_path), pattern)
+        or (pattern.startswith("**/") and fnmatch.fnmatchcase(relative_path, pattern[3:]))
+        for pattern in patterns
+    )
+
+
+def walk(
+    root: str, depth: int = 256, exclude: Sequence[str] = (), after: Sequence[str] = (), strict: bool = False
+) -> Iterator[str]:
+    """Relative paths in order of name, each folder before its contents, from the one that follows `after`.
+
+    Links are not followed. Folders below the root that cannot be read are passed over, unless `strict`.
+    """
+
+    def below(parts: list[str]) -> Iterator[str]:
+        try:
+            with os.scandir(os.path.join(root, *parts)) as scan:
+                children = sorted(
+                    (printable(each.name), each.name, each.is_dir(follow_symlinks=False)) for each in scan
+                )
+        except OSError:
+            if strict or not parts:
+                raise
+            return
+        shown = [printable(part) for part in parts]
+        for shown_name, name, is_folder in children:
+            position, relative = [*shown, shown_name], "/".join([*parts, name])
+            if position < start[: len(position)] or matches(relative, exclude):
+                continue
+            if position > start:
+                yield relative
+            if is_folder and len(position) < depth:
+                yield from below([*parts, name])
+
+    start = list(after)
+    return below([])

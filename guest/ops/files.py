@@ -1,0 +1,224 @@
+"""Reading, writing and arranging files, with the rights of the user who asks."""
+
+import asyncio
+import contextlib
+import errno
+import functools
+import itertools
+import os
+import shutil
+import stat
+from collections.abc import AsyncIterator, Callable
+from typing import Any, TypeVar
+
+from guest import tasks, users, wire
+from guest.filesystem import drafts, entries
+from guest.filesystem.inotify import Watcher
+from guest.registry import Refusal, operation
+from guest.stream import Stream
+from guest.wire import Message
+
+T = TypeVar("T")
+
+
+def _locate(path: str, user: users.User) -> str:
+    """`..` stays, because after a link it does not mean the folder before it."""
+    return "/" + "/".join(part for part in users.resolve(path, user).split("/") if part not in ("", "."))
+
+
+def _on_a_path(name: str) -> Callable[[Callable[..., Message]], Callable[..., Message]]:
+    """Offer a blocking function as an operation. It runs as `user`, and its paths arrive absolute."""
+
+    def register(function: Callable[..., Message]) -> Callable[..., Message]:
+        @operation(name)
+        async def handler(stream: Stream, path: str, user: str | None = None, **given: Any) -> Message:
+            account = users.lookup(user)
+            if "destination" in given:
+                given["destination"] = _locate(given["destination"], account)
+            return await users.run_as(account, functools.partial(function, _locate(path, account), **given))
+
+        return function
+
+    return register
+
+
+@_on_a_path("files.stat")
+def describe(path: str, follow: bool = False) -> Message:
+    return entries.describe(path, entries.Names(), follow=follow)
+
+
+@_on_a_path("files.list")
+def list_folder(path: str, depth: int = 1, limit: int = 1000, after: str = "") -> Message:
+    names, items = entries.Names(), []
+    found = list(itertools.islice(entries.walk(path, depth, after=after.split("/") if after else ()), limit + 1))
+    for relative in found[:limit]:
+        with contextlib.suppress(FileNotFoundError):
+            items.append(entries.describe(os.path.join(path, relative), names))
+    return {"items": items, "next_cursor": entries.printable(found[-2]) if len(found) > limit else None}
+
+
+@_on_a_path("files.mkdir")
+def make_folder(path: str, mode: int | None = None, exist_ok: bool = True) -> Message:
+    os.makedirs(path, 0o777 if mode is None else mode, exist_ok)
+    return change(path, mode=mode)
+
+
+@_on_a_path("files.change")
+def change(
+    path: str,
+    mode: int | None = None,
+    owner: str | None = None,
+    group: str | None = None,
+    size_bytes: int | None = None,
+    modified_at: float | None = None,
+    accessed_at: float | None = None,
+) -> Message:
+    if size_bytes is not None:
+        os.truncate(path, size_bytes)
+    if owner or group:
+        os.chown(path, users.lookup(owner).uid if owner else -1, users.lookup(f"0:{group}").gid if group else -1)
+    if mode is not None:
+        os.chmod(path, mode)
+    if modified_at is not None or accessed_at is not None:
+        old = os.stat(path)
+        accessed_at = old.st_atime if accessed_at is None else accessed_at
+        os.utime(path, (accessed_at, old.st_mtime if modified_at is None else modified_at))
+    return describe(path, follow=True)
+
+
+@_on_a_path("files.move")
+def move(path: str, destination: str, overwrite: bool = False) -> Message:
+    os.lstat(path)
+    if not overwrite and os.path.lexists(destination):
+        raise OSError(errno.EEXIST, os.strerror(errno.EEXIST), destination)
+    drafts.make_parents(destination)
+    try:
+        os.rename(path, destination)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        _move_across(path, destination)
+    return describe(destination)
+
+
+def _move_across(path: str, destination: str) -> None:
+    """The source stays until the copy is whole and in place."""
+    draft = drafts.beside(destination)
+    try:
+        if stat.S_ISDIR(os.lstat(path).st_mode):
+            shutil.copytree(path, draft, symlinks=True)
+        else:
+            shutil.copy2(path, draft, follow_symlinks=False)
+        os.rename(draft, destination)
+    except shutil.Error as error:
+        raise Refusal("EINVAL", f"Not all of {path} could be copied, so nothing was moved: {error}") from None
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            remove(draft, recursive=True)
+    remove(path, recursive=True)
+
+
+@_on_a_path("files.link")
+def link(path: str, target: str, hard: bool = False) -> Message:
+    if hard:
+        os.link(os.path.join(os.path.dirname(path), target), path)
+    else:
+        os.symlink(target, path)
+    return describe(path)
+
+
+@_on_a_path("files.remove")
+def remove(path: str, recursive: bool = False) -> Message:
+    if not stat.S_ISDIR(os.lstat(path).st_mode):
+        os.unlink(path)
+    elif not recursive:
+        os.rmdir(path)
+    elif os.path.samefile(path, "/") or path.endswith("/.."):
+        raise Refusal("EINVAL", f"Refusing to remove {path}. Name the folder itself, and not the root.")
+    else:
+        shutil.rmtree(path)
+    return {}
+
+
+@contextlib.asynccontextmanager
+async def _held(user: users.User, acquire: Callable[[], T], release: Callable[[T], object]) -> AsyncIterator[tuple]:
+    """Yields the resource, and a way to work on it. Cancelling cannot stop a thread, so the release waits its turn."""
+    last = acquiring = asyncio.ensure_future(users.run_as(user, acquire))
+
+    async def work(function: Callable[..., Any], *args: Any) -> Any:
+        nonlocal last
+        last = asyncio.ensure_future(users.run_as(user, function, *args))
+        return await asyncio.shield(last)
+
+    async def let_go() -> None:
+        await asyncio.wait([last])
+        if not acquiring.exception():
+            await users.run_as(user, release, acquiring.result())
+
+    try:
+        yield await asyncio.shield(acquiring), work
+    finally:
+        await asyncio.shield(tasks.background(let_go()))
+
+
+@operation("files.read")
+async def read(stream: Stream, path: str, user: str | None = None, offset: int = 0, length: int | None = None) -> None:
+    """Notes the number of bytes to come, where the file knows it, and then sends them."""
+    account = users.lookup(user)
+    path = _locate(path, account)
+    async with _held(account, lambda: drafts.open_regular(path, os.O_RDONLY), os.close) as (descriptor, work):
+        status = os.fstat(descriptor)
+        chunk = await work(os.pread, descriptor, wire.CHUNK_BYTES, offset)
+        size: int | None = max(status.st_size - offset, 0)
+        if len(chunk) != min(size or 0, wire.CHUNK_BYTES):  # as under /proc and /sys
+            size = None
+        left = min(each for each in (size, length, 2**63) if each is not None)
+        await stream.note({"size_bytes": None if size is None else left})
+        while chunk := chunk[:left]:
+            await stream.send(chunk)
+            offset, left = offset + len(chunk), left - len(chunk)
+            chunk = await work(os.pread, descriptor, wire.CHUNK_BYTES, offset) if left else b""
+        if size is not None and left:
+            raise Refusal("ESTALE", f"{path} became shorter while it was being read.")
+
+
+@operation("files.write")
+async def write(
+    stream: Stream,
+    path: str,
+    user: str | None = None,
+    mode: int | None = None,
+    offset: int | None = None,
+    append: bool = False,
+) -> Message:
+    """Notes that it is ready, and takes bytes until the end. With `offset` or `append` it writes in place."""
+    account = users.lookup(user)
+    if path.endswith("/"):
+        raise OSError(errno.EISDIR, "The name of a file cannot end in a slash", path)
+    path = _locate(path, account)
+
+    def begin() -> drafts.Draft | drafts.InPlace:
+        drafts.make_parents(path)
+        return drafts.InPlace(path, mode, offset) if append or offset is not None else drafts.Draft(path, mode)
+
+    async with _held(account, begin, lambda file: file.close()) as (file, work):
+        await stream.note({})
+        async for chunk in stream:
+            await work(drafts.write_all, file.descriptor, chunk)
+        await work(file.commit)
+        return await work(describe, path, True)
+
+
+@operation("files.watch", counts="nothing")
+async def watch(
+    stream: Stream, path: str, user: str | None = None, recursive: bool = False, exclude: tuple[str, ...] = ()
+) -> None:
+    account = users.lookup(user)
+    path = _locate(path, account)
+    async with _held(account, lambda: Watcher(path, recursive, exclude), Watcher.close) as (watcher, work):
+        await work(watcher.start)
+        await stream.note({"type": "started", "path": entries.printable(path), "name": "", "is_directory": True})
+        while not watcher.ended:
+            await tasks.readable(watcher.descriptor)
+            for event in await work(watcher.read):
+                await stream.note(event)
