@@ -55,7 +55,7 @@ _ALLOWED = {
     "ipc": """
         mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv msgsnd semctl
         semget semop semtimedop shmat shmctl shmdt shmget""",
-    "system": "getrandom sysinfo uname",
+    "system": "getrandom sethostname sysinfo uname",
 }
 # ENOSYS makes libraries fall back on older calls. A filter cannot read the flags of clone3, which lie in memory.
 _ABSENT = ("clone3", "io_uring_enter", "io_uring_register", "io_uring_setup")

@@ -13,6 +13,7 @@ Config = dict[str, Any]
 CAPABILITIES = (
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE"),
     *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT", "SYS_PTRACE"),
+    "SYS_ADMIN",  # only for the agent to set the host name: it keeps this one from its children
 )
 _MAX_OPEN_FILES = 65536
 
