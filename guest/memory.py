@@ -7,6 +7,8 @@ from guest import workspace
 
 _V2, _V1 = "/sys/fs/cgroup", "/sys/fs/cgroup/memory"
 
+_watchdog_kills = 0
+
 
 def used_bytes() -> int:
     """Without the cached files that the kernel would drop first."""
@@ -19,13 +21,23 @@ def used_bytes() -> int:
 
 
 def oom_kills() -> int | None:
-    """How many processes have been killed for want of memory. Under gVisor only the host knows."""
+    """How many processes have been killed for want of memory."""
     if workspace.current.mode == "microvm":
         return _number("/proc/vmstat", "oom_kill")
     if workspace.current.mode == "container":
         kills = _number(f"{_V2}/memory.events", "oom_kill")
         return _number(f"{_V1}/memory.oom_control", "oom_kill") if kills is None else kills
-    return None
+    return _watchdog_kills
+
+
+def count_kill() -> None:
+    global _watchdog_kills
+    _watchdog_kills += 1
+
+
+def anonymous_bytes() -> int:
+    """Under gVisor, all that cannot be dropped: the memory of processes, and the files that are held in memory."""
+    return (_number("/proc/meminfo", "AnonPages:") or 0) * 1024
 
 
 def _number(path: str, key: str = "") -> int | None:

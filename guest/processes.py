@@ -17,6 +17,8 @@ _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _ALL_SIGNALS = [int(number) for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
 
 _children: dict[int, "Process"] = {}
+spawned = asyncio.Event()
+"""Set by each `spawn`."""
 
 
 class Process:
@@ -97,6 +99,7 @@ def spawn(
                 raise Refusal("EINVAL", f"The command or its environment is not valid: {error}.") from None
     process = _children[pid] = Process(pid, mark)
     _expose_to_oom_killer(pid)
+    spawned.set()
     return process
 
 
@@ -105,6 +108,13 @@ def reap() -> None:
         while (found := os.waitpid(-1, os.WNOHANG))[0]:
             if (process := _children.pop(found[0], None)) and not process.exited.done():
                 process.exited.set_result(os.waitstatus_to_exitcode(found[1]))
+
+
+def has_children() -> bool:
+    with suppress(ChildProcessError):
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return True
+    return False
 
 
 def limit_count(max_processes: int) -> None:

@@ -52,6 +52,10 @@ def lookup(spec: str | None = None) -> User:
     return User(entry[0], int(entry[2]), int(gid), tuple(sorted(member_of)), entry[5] or "/", entry[6])
 
 
+def group_names(gid: int) -> list[str]:
+    return [row[0] for row in _table("/etc/group", 4) if int(row[2]) == gid]
+
+
 def resolve(path: str, user: User) -> str:
     """An absolute path. `~` is the user's home, and a relative path starts in the workspace's folder."""
     if path == "~" or path.startswith("~/"):

@@ -83,7 +83,7 @@ async def shutdown(stream: Stream) -> None:
             for number in numbers:
                 os.kill(-1, number)
         deadline = time.monotonic() + _GRACE_S
-        while _has_children() and time.monotonic() < deadline:
+        while processes.has_children() and time.monotonic() < deadline:
             await asyncio.sleep(0.005)
     await asyncio.to_thread(_flush)
     if workspace.current.mode == "microvm":
@@ -110,13 +110,6 @@ def _flush() -> None:
     # A container's sync would flush every disk of the host. Its writes are in the host's cache already.
     if workspace.current.mode != "container":
         os.sync()
-
-
-def _has_children() -> bool:
-    with suppress(ChildProcessError):
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        return True
-    return False
 
 
 def _deleted_open_files() -> list[str]:

@@ -12,7 +12,7 @@ from machines.errors import MachineError
 from machines.runtimes.base import Availability, Capabilities, Spec, Status
 from machines.runtimes.gvisor import checkpoint, processes
 from machines.runtimes.oci import GUEST, OciRuntime, Staged, config
-from machines.runtimes.oci.stage import Stage
+from machines.runtimes.oci.stage import TOOLS, Stage
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +23,8 @@ _FLAGS = (
     "--file-access-mounts=exclusive",
     "--cpu-num-from-quota",
 )
-_OWN_MEMORY_MIB = 96
-"""For the sandbox's kernel and the agent."""
+_OWN_MEMORY_MIB = 192
+"""For the sandbox's kernel, the agent, and what a process takes before the agent's watchdog has killed it."""
 _SAVE_TIMEOUT_S = 900
 
 
@@ -133,6 +133,8 @@ class GVisor(OciRuntime):
         return [self.program, "--root", self._state_folder(machine_id), *_FLAGS]
 
     def _configure(self, spec: Spec, stage: Stage, mounted: Staged) -> config.Config:
+        # Ahead of the image's own in every usual PATH. A mount over that one would break its package's upgrades.
+        stage.link("/usr/local/bin/sudo", f"{TOOLS}/sudo/sudo")
         described = config.common(spec, self.name, stage.root, mounted.tools, self._cgroup(spec.id).name)
         # Unless /tmp is a mount, runsc lays a file system in memory over it whenever it is empty.
         read_only = {"/tmp": False} if stage.resolve("/tmp") == "/tmp" else {}

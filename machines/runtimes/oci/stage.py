@@ -108,6 +108,12 @@ class Stage:
                 os.close(fd)
         return None
 
+    def link(self, path: str, target: str) -> None:
+        """Make a symlink in the guest, unless something is there already or the disk is full."""
+        link = PurePosixPath(path)
+        with ExitStack() as opened, suppress(OSError):
+            os.symlink(target, link.name, dir_fd=self._make_folders(str(link.parent), opened))
+
     def launch(self, argv: list[str | Path], stdin: int, stdout: int) -> None:
         """Run a runtime that leaves the guest behind, holding these descriptors."""
         with (self.folder / "log").open("ab+") as log:
