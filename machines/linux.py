@@ -4,7 +4,7 @@ import ctypes
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 CLONE_NEWNS = 0x20000
@@ -22,7 +22,9 @@ MS_SLAVE = 0x80000
 MNT_DETACH = 0x2
 
 # Calls added since Linux 5.1 have the same number on every architecture.
-_OPEN_TREE, _MOVE_MOUNT, _OPENAT2, _MOUNT_SETATTR = 428, 429, 437, 442
+_OPEN_TREE, _MOVE_MOUNT, _FSCONFIG, _FSPICK, _OPENAT2, _MOUNT_SETATTR = 428, 429, 431, 433, 437, 442
+_FSPICK_CLOEXEC, _FSPICK_EMPTY_PATH = 0x1, 0x8
+_FSCONFIG_SET_STRING, _FSCONFIG_CMD_RECONFIGURE = 1, 7
 _AT_FDCWD = -100
 _AT_EMPTY_PATH = 0x1000
 _AT_RECURSIVE = 0x8000
@@ -96,3 +98,12 @@ def bind_idmapped(source: Path, target: Path, user_namespace_fd: int) -> None:
         _syscall(_MOVE_MOUNT, tree, b"", _AT_FDCWD, bytes(target), _MOVE_MOUNT_F_EMPTY_PATH)
     finally:
         os.close(tree)
+
+
+def reconfigure(root: Path, path: str, option: str, value: str) -> None:
+    """Change an option of the file system mounted at `path` under `root`, which may be in another mount namespace."""
+    with opened(root) as root_fd, ExitStack() as undo:
+        undo.callback(os.close, top := open_in_root(root_fd, path, os.O_PATH))
+        undo.callback(os.close, context := _syscall(_FSPICK, top, b"", _FSPICK_CLOEXEC | _FSPICK_EMPTY_PATH))
+        _syscall(_FSCONFIG, context, _FSCONFIG_SET_STRING, option.encode(), value.encode(), 0)
+        _syscall(_FSCONFIG, context, _FSCONFIG_CMD_RECONFIGURE, 0, 0, 0)

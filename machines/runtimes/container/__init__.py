@@ -1,17 +1,18 @@
 """runc with a user namespace, a seccomp allow-list and few capabilities. It shares the host's kernel."""
 
+import json
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from machines import linux
-from machines.cgroups import Limits
-from machines.errors import MachineError
+from machines import linux, shell
+from machines.cgroups import MIB, Limits
+from machines.errors import GuestUnreachable, MachineError
 from machines.network import links
 from machines.runtimes.base import Availability, Capabilities, Spec
 from machines.runtimes.container import seccomp
-from machines.runtimes.oci import OciRuntime, Staged, config
+from machines.runtimes.oci import GUEST, OciRuntime, Staged, config
 from machines.runtimes.oci.stage import Stage
 
 _FIRST_HOST_ID = 2**26
@@ -41,6 +42,27 @@ class Container(OciRuntime):
                 return Availability(True, self.name, "Containers share the host's kernel: use them for trusted code.")
         except MachineError as error:
             return Availability(False, self.name, str(error))
+
+    def apply_limits(self, spec: Spec) -> None:
+        cgroup, limits = self._cgroup(spec.id), self._limits(spec)
+        if not cgroup.pids():
+            raise GuestUnreachable("The container is not running.")
+        # Asked for less than is in use, cgroup v2 would kill processes until the rest fit.
+        if (used_mib := cgroup.pinned_bytes() // MIB) >= limits.memory_mib:
+            raise MachineError(f"It is using {used_mib} MiB of memory. End some processes, or stop it first.")
+        try:
+            root = Path(f"/proc/{self._agent_pid(spec.id)}/root")
+            for path, size in config.memory_folder_sizes(spec).items():
+                with suppress(OSError):  # it holds more than that already, which the check above has counted
+                    linux.reconfigure(root, path, "size", size)
+            cgroup.create(limits)
+            for device in cgroup.limited_devices():
+                cgroup.limit_io(device, spec.disk_io_mibps)
+        except OSError as error:
+            raise MachineError(f"The host could not change the container's limits: {error.strerror}.") from error
+
+    def _agent_pid(self, machine_id: str) -> int:
+        return int(json.loads(shell.run(*self._command(machine_id), "state", GUEST))["pid"])
 
     def _limits(self, spec: Spec) -> Limits:
         return Limits(spec.cpu, spec.memory_mib + _AGENT_MEMORY_MIB, spec.max_processes + _AGENT_PROCESSES)

@@ -21,6 +21,7 @@ _MAX_OPEN_FILES = 65536
 def common(spec: Spec, mode: str, root: Path, tools: Path, cgroup: str) -> Config:
     capabilities = [f"CAP_{name}" for name in CAPABILITIES]
     open_files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], _MAX_OPEN_FILES)
+    in_memory = memory_folder_sizes(spec)
     return {
         "ociVersion": "1.0.2",
         "hostname": "roost",
@@ -39,9 +40,8 @@ def common(spec: Spec, mode: str, root: Path, tools: Path, cgroup: str) -> Confi
             mount("/proc", "proc", "nosuid", "nodev", "noexec"),
             mount("/dev", "tmpfs", "nosuid", "mode=755", "size=1m"),
             mount("/dev/pts", "devpts", "nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620", "gid=5"),
-            # Files in memory cannot be killed, so together they must leave room for the agent.
-            mount("/dev/shm", "tmpfs", "nosuid", "nodev", "mode=1777", f"size={spec.memory_mib // 2}m"),
-            mount("/run", "tmpfs", "nosuid", "nodev", "mode=755", f"size={spec.memory_mib // 8}m"),
+            mount("/dev/shm", "tmpfs", "nosuid", "nodev", "mode=1777", f"size={in_memory['/dev/shm']}"),
+            mount("/run", "tmpfs", "nosuid", "nodev", "mode=755", f"size={in_memory['/run']}"),
             mount("/run/lock", "tmpfs", "nosuid", "nodev", "mode=1777", "size=1m"),
             bind(tools, TOOLS, "ro", "nosuid", "nodev"),
         ],
@@ -50,6 +50,11 @@ def common(spec: Spec, mode: str, root: Path, tools: Path, cgroup: str) -> Confi
             "namespaces": [{"type": kind} for kind in ("mount", "pid", "ipc", "uts")],
         },
     }
+
+
+def memory_folder_sizes(spec: Spec) -> dict[str, str]:
+    """Files in memory cannot be killed, so together they must leave room for the agent."""
+    return {"/dev/shm": f"{spec.memory_mib // 2}m", "/run": f"{spec.memory_mib // 8}m"}
 
 
 def mount(path: str, kind: str, *options: str) -> Config:
