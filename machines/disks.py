@@ -45,4 +45,5 @@ def grow(path: Path, size_gib: int) -> None:
         disk = {"/disk": draft}
         jail.run("e2fsck", "-f", "-y", "/disk", writable=disk, ok=_FSCK_CLEAN_OR_MENDED, timeout_s=_GROW_TIMEOUT_S)
         os.truncate(draft, size_gib * GIB)
-        jail.run("resize2fs", "/disk", writable=disk, timeout_s=_GROW_TIMEOUT_S)
+        lazily = {"RESIZE2FS_FORCE_LAZY_ITABLE_INIT": "1"}  # or the new inode tables would take real space
+        jail.run("resize2fs", "/disk", writable=disk, env=lazily, timeout_s=_GROW_TIMEOUT_S)

@@ -32,6 +32,7 @@ def run(
     *argv: str | int | Path,
     readable: Mapping[str, Path] | None = None,
     writable: Mapping[str, Path] | None = None,
+    env: Mapping[str, str] | None = None,
     timeout_s: float = 60,
     ok: Sequence[int] = (0,),
 ) -> str:
@@ -40,6 +41,8 @@ def run(
     What is `writable` belongs to the jail's user for the duration; what is `readable` must be so to everyone.
     """
     view: list[str | Path] = ["--die-with-parent"]
+    for name, value in (env or {}).items():
+        view += ["--setenv", name, value]
     for inside, path in (readable or {}).items():
         view += ["--ro-bind", path, inside]
     with ExitStack() as undo:
@@ -53,4 +56,5 @@ def run(
             *("prlimit", f"--as={_MEMORY_BYTES}", "--core=0", *argv),
             timeout_s=timeout_s,
             ok=ok,
+            program=str(argv[0]),
         )

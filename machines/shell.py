@@ -17,12 +17,14 @@ def run(
     cwd: Path | None = None,
     pass_fds: Sequence[int] = (),
     ok: Sequence[int] = (0,),
+    program: str = "",
 ) -> str:
     """Return the program's output. An exit code outside `ok` raises, with the end of what the program said.
 
-    Not for a program that leaves a child behind: the child would hold the output pipes open.
+    Not for a program that leaves a child behind: the child would hold the output pipes open. Errors name `program`,
+    for a command line that starts with a wrapper.
     """
-    program = Path(str(argv[0])).name
+    program = program or Path(str(argv[0])).name
     try:
         done = subprocess.run(
             [str(argument) for argument in argv],
@@ -35,7 +37,7 @@ def run(
             pass_fds=pass_fds,
         )
     except FileNotFoundError:
-        raise MachineError(f"{program} is not installed on this host. `roost doctor` names the package.") from None
+        raise MachineError(f"{argv[0]} is not installed on this host. `roost doctor` names the package.") from None
     except subprocess.TimeoutExpired:
         raise MachineError(f"{program} did not finish within {timeout_s:g} s.") from None
     if done.returncode not in ok:
