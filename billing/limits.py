@@ -36,6 +36,11 @@ def label(name: str) -> str:
     return str(Plan._meta.get_field(name).verbose_name)  # type: ignore[union-attr]
 
 
+def title(name: str) -> str:
+    words = label(name)
+    return words if words.startswith("vCPU") else words[0].upper() + words[1:]
+
+
 def account_of(team_id: UUID) -> Account:
     return Account.objects.select_related("plan").get(pk=team_id)
 

@@ -10,7 +10,7 @@ from django.db.models import Sum
 
 from accounts.callers import Caller
 from billing import budgets, limits, periods, quota, usage
-from billing.models import Account, Budget, Invoice
+from billing.models import Account, Budget, Invoice, Resource
 from billing.money import rounded
 
 
@@ -21,6 +21,30 @@ def limits_of(account: Account) -> dict[str, Any]:
         "overridden": [name for name in limits.NAMES if name in account.overrides],
         "in_use": used,
         "exceeded": [name for name in used if allowed[name] is not None and used[name] > allowed[name]],
+    }
+
+
+def limit_rows(account: Account) -> list[dict[str, Any]]:
+    """`limits_of`, as a table for people."""
+    report = limits_of(account)
+    return [
+        {
+            "title": limits.title(name),
+            "limit": ", ".join(report[name]) or "none" if isinstance(report[name], list) else report[name],
+            "used": report["in_use"].get(name),
+            "overridden": name in report["overridden"],
+            "exceeded": name in report["exceeded"],
+        }
+        for name in limits.NAMES
+    ]
+
+
+def daily_costs(query: usage.Query) -> dict[str, Any]:
+    """What static/js/usage-chart.js draws."""
+    days = usage.grouped(query, "day")
+    return {
+        "days": [day.name for day in days],
+        "series": {resource.label: [float(day.cost_of(resource)) for day in days] for resource in Resource},
     }
 
 

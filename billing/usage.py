@@ -9,13 +9,15 @@ from typing import Any, Literal
 from uuid import UUID
 
 from django.db import connection
+from django.db.models import Func, Q, QuerySet, TextField
 
 from accounts.models import ApiKey, Team, User
 from billing import periods, rates
-from billing.models import Resource
+from billing.models import Interval, Resource
 from billing.rates import UNITS, Stretch
 
 Grouping = Literal["day", "workspace", "user", "key", "label", "team"]
+MAX_LABELS = 200
 
 # The database only adds whole numbers; every price is applied in Python, in Decimal.
 _SUMS = """
@@ -117,6 +119,18 @@ def grouped(query: Query, by: Grouping, label: str = "") -> list[Tally]:
         for key, name in model.objects.filter(pk__in=tallies.keys() - {None}).values_list("pk", attribute):
             tallies[str(key)].name = name
     return sorted(tallies.values(), key=lambda tally: (-tally.cost, tally.name))
+
+
+def intervals(query: Query) -> QuerySet[Interval]:
+    return Interval.objects.filter(
+        Q(ended_at=None) | Q(ended_at__gt=query.start), started_at__lte=query.end, **query.ids
+    )
+
+
+def labels(query: Query) -> list[str]:
+    """The names of the labels that there is something to group by."""
+    names = intervals(query).annotate(label=Func("labels", function="jsonb_object_keys", output_field=TextField()))
+    return list(names.order_by("label").values_list("label", flat=True).distinct()[:MAX_LABELS])
 
 
 _NAMES: dict[str, tuple[Any, str]] = {"user": (User, "email"), "key": (ApiKey, "name"), "team": (Team, "name")}

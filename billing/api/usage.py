@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any, Literal
 from uuid import UUID
 
-from django.db.models import Min, Q
+from django.db.models import Min
 from django.http import HttpResponse
 from ninja import Field, Query, Router, Schema
 
@@ -97,9 +97,7 @@ def export_usage(request: ApiRequest, breakdown: Query[Breakdown]) -> HttpRespon
 @router.get("/usage/intervals", response=Page[schemas.IntervalOut])
 def list_intervals(request: ApiRequest, selection: Query[Selection], paging: Query[Paging]) -> dict[str, Any]:
     """The meter's own records, from which any invoice can be worked out again."""
-    query = selection.query(request.auth)
-    overlapping = Q(ended_at=None) | Q(ended_at__gt=query.start), Q(started_at__lte=query.end)
-    return page(Interval.objects.filter(*overlapping, **query.ids), paging, by="started_at")
+    return page(usage.intervals(selection.query(request.auth)), paging, by="started_at")
 
 
 @router.get("/limits", response=schemas.LimitsOut)

@@ -1,4 +1,4 @@
-"""Amounts of dollars in templates."""
+"""Dollars, and the amounts that they pay for, in templates."""
 
 from decimal import Decimal
 
@@ -19,3 +19,8 @@ def price(amount: Decimal | str) -> str:
     """With every place that it has, and at least cents."""
     whole, _, fraction = money.plain(Decimal(amount)).partition(".")
     return f"${whole}.{fraction:0<2}"
+
+
+@register.filter
+def hours(seconds: int) -> str:
+    return f"{seconds / 3600:,.2f}"

@@ -1,0 +1,1 @@
+"""A team's own view of its usage, limits, budgets and invoices."""
