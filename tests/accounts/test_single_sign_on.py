@@ -53,10 +53,10 @@ def user_after(client, callback):
     return User.objects.filter(pk=client.session.get("_auth_user_id")).first()
 
 
-def test_a_member_signs_in_and_keeps_their_password(owner, vouch):
+def test_a_member_signs_in_and_loses_a_password_that_their_inviter_could_have_chosen(owner, vouch):
     user = user_after(*vouch("Owner@example.com"))
     assert user == owner.user
-    assert user.password == owner.user.password
+    assert not user.has_usable_password()
 
 
 def test_an_invited_person_gets_an_account_in_the_team(owner, vouch):
