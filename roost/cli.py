@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -40,6 +41,17 @@ def _origin(context: click.Context, parameter: click.Parameter, url: str | None)
     raise click.BadParameter("give a scheme and a host with no path, such as https://roost.example.com")
 
 
+def _check_apart(url: str, preview_url: str) -> None:
+    """A page can set cookies for any domain above its own, short of a top-level one."""
+    dashboard, previews = urlsplit(url).hostname or "", urlsplit(preview_url).hostname or ""
+    if not re.fullmatch(r"\*(\.[a-z0-9-]+)+", previews):
+        raise click.BadParameter("give a wildcard, such as https://*.example.dev", param_hint="--preview-url")
+    domain = previews.removeprefix("*.")
+    if domain != "localhost" and (f".{dashboard}".endswith(f".{domain}") or domain.endswith(f".{dashboard}")):
+        message = f"pages under {domain} could reach the cookies of {dashboard}; give previews a domain of their own"
+        raise click.BadParameter(message, param_hint="--preview-url")
+
+
 @contextlib.contextmanager
 def _as_root() -> Iterator[None]:
     if os.geteuid() != 0:
@@ -61,12 +73,21 @@ def main() -> None:
 @click.option("--host", default="127.0.0.1", envvar="ROOST_LISTEN", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(1024, 65535), default=8000, envvar="ROOST_PORT", show_default=True)
 @click.option("--url", envvar="ROOST_PUBLIC_URL", callback=_origin, help="Where users reach Roost, if through a proxy.")
-def up(layout: Layout, host: str, port: int, url: str | None) -> None:
+@click.option(
+    "--preview-url",
+    envvar="ROOST_PREVIEW_URL",
+    callback=_origin,
+    help="Where previews are served, such as https://*.example.dev.  [default: http://*.localhost:PORT]",
+)
+def up(layout: Layout, host: str, port: int, url: str | None, preview_url: str | None) -> None:
     """Run Roost in the foreground. Ctrl-C suspends the running workspaces and stops."""
     from roost.host.up import Listener, up
 
+    listener = Listener(host, port)
+    url, preview_url = url or listener.url, preview_url or f"http://*.localhost:{port}"
+    _check_apart(url, preview_url)
     with _as_root():
-        up(layout, Listener(host, port), url)
+        up(layout, listener, url, preview_url)
 
 
 @main.command()

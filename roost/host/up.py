@@ -53,7 +53,7 @@ class Listener:
                 return False
 
 
-def up(layout: Layout, listener: Listener, public_url: str | None) -> None:
+def up(layout: Layout, listener: Listener, url: str, preview_url: str) -> None:
     """Run until a signal asks for a stop."""
     with _sole_owner(layout), contextlib.ExitStack() as undo, contextlib.suppress(KeyboardInterrupt):
         _interrupt_on_signals()
@@ -64,7 +64,7 @@ def up(layout: Layout, listener: Listener, public_url: str | None) -> None:
         undo.callback(_release, layout)
         undo.callback(supervisor.stop_all)
         listener.require_free()
-        settings = environment.for_django(layout, public_url or listener.url)
+        settings = environment.for_django(layout, url) | {"ROOST_PREVIEW_URL": preview_url}
         _start(layout, supervisor, listener, settings)
         undo.callback(_suspend_workspaces, supervisor, settings)
         while True:

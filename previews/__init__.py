@@ -1,0 +1,1 @@
+"""Serves a workspace's ports to browsers, each on an origin of its own."""
