@@ -55,10 +55,10 @@ def drop(layout: Layout, machine_id: str) -> None:
         _ask(layout, {"op": "drop", "id": machine_id})
 
 
-def collect(layout: Layout) -> tuple[set[str], list[dict[str, Any]]]:
-    """The machines that the proxy serves, and what it has logged since the last call."""
+def collect(layout: Layout) -> tuple[dict[str, str], list[dict[str, Any]]]:
+    """The mode of each machine that the proxy serves, and what it has logged since the last call."""
     reply = _ask(layout, {"op": "collect"})
-    return set(reply["serving"]), reply["log"]
+    return reply["serving"], reply["log"]
 
 
 @contextmanager

@@ -63,6 +63,23 @@ def up(layout: Layout, spec: Spec, kind: Literal["tap", "veth"]) -> Link:
     return link
 
 
+def for_guest(machine_id: str, *, private_network: bool) -> dict[str, object]:
+    """What the agent must know of its link."""
+    own = [f"{addresses.GUEST_V4}/{addresses.PREFIX_V4}", f"{addresses.GUEST_V6}/{addresses.PREFIX_V6}"]
+    if private_network:
+        own.append(f"{addresses.private_address(machine_id)}/128")
+    gateways = [addresses.GATEWAY_V4, addresses.GATEWAY_V6]
+    return {"addresses": own, "gateways": gateways, "name_server": addresses.GATEWAY_V4}
+
+
+def resolver_file(place: Path) -> Path:
+    """A new file in `place`, to be mounted on /etc/resolv.conf in a container whose agent cannot write there."""
+    path = place / "resolv.conf"
+    path.write_text(f"nameserver {addresses.GATEWAY_V4}\n")
+    path.chmod(0o644)
+    return path
+
+
 def open_tap(link: Link) -> int:
     """A descriptor for QEMU's `-netdev tap,fd=`, with which QEMU needs no network of its own. The caller closes it."""
     return namespaces.inside(link.namespace, _attach_tap)

@@ -57,7 +57,8 @@ class Server:
                     await reply()
                 case "collect":
                     log = [line for line in self._outside.journal.collect() if line["id"] not in self._jobs]
-                    await reply(serving=list(self._guests), log=log)
+                    modes = {guest_id: guest.judge.policy.mode for guest_id, guest in self._guests.items()}
+                    await reply(serving=modes, log=log)
                 case "lend":
                     job = self._new_guest(request["id"], Policy.from_json(request["policy"]), None)
                     job.listen_as_proxy(listener := socket.create_server(("127.0.0.1", 0)))

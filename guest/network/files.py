@@ -1,0 +1,50 @@
+"""Changes to the image's own files. The guest's root may have made anything of them, and no start may fail for it."""
+
+import errno
+import os
+import stat
+from contextlib import suppress
+
+from guest import boot, workspace
+
+OWN_FOLDER = "/run/roost"
+_MAX_BYTES = 4 * 2**20
+
+
+def read(path: str) -> bytes:
+    """Empty for what is missing, or no plain file."""
+    with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            return file.read(_MAX_BYTES)
+    return b""
+
+
+def write(path: str, content: bytes) -> bool:
+    """Whether the file now has `content`. On a full disk the old one stays whole."""
+    if read(path) == content:
+        return True
+    try:
+        _replace(path, content)
+    except OSError as error:
+        if error.errno not in (errno.EROFS, errno.EBUSY) or workspace.current.mode != "microvm":
+            return False
+        with suppress(OSError):  # a read-only root: cover the file with one in memory
+            _replace(cover := f"{OWN_FOLDER}/{os.path.basename(path)}", content)
+            boot.mount(cover, path, flags=boot.MS_BIND)
+    return read(path) == content
+
+
+def remove(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)
+
+
+def _replace(path: str, content: bytes) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    remove(draft := f"{path}.roost-new")
+    try:
+        with open(draft, "xb") as file:
+            file.write(content)
+        os.replace(draft, path)
+    finally:
+        remove(draft)

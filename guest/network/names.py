@@ -1,0 +1,18 @@
+"""The resolver's files."""
+
+from guest.network import files
+
+_MARK = b" # set by Roost"
+
+
+def use_name_server(address: str) -> None:
+    files.write("/etc/resolv.conf", f"nameserver {address}\n".encode())
+
+
+def list_own_names(hostname: str) -> None:
+    """Images leave /etc/hosts to the runtime. Lines that the user added stay."""
+    kept = [line for line in files.read("/etc/hosts").splitlines() if not line.endswith(_MARK)]
+    known = {name for line in kept for name in line.partition(b"#")[0].split()[1:]}
+    wanted = [(b"127.0.0.1", b"localhost"), (b"::1", b"localhost"), (b"127.0.1.1", hostname.encode())]
+    added = [b"%s %s%s" % (address, name, _MARK) for address, name in wanted if name and name not in known]
+    files.write("/etc/hosts", b"\n".join([*kept, *added, b""]))

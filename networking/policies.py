@@ -1,0 +1,91 @@
+"""From the settings that a workspace stores to the policy that the proxy enforces."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Q
+
+from accounts.callers import Caller
+from billing import limits
+from common.errors import Forbidden, Invalid
+from machines.network.policy import MODES, BoundSecret, Mode, Policy
+from networking import vault
+from networking.models import NamedList, Secret
+from networking.schemas import NetworkIn
+
+Settings = dict[str, Any]
+"""Always `mode` and `allow`; the other fields of `NetworkIn` where they are not empty."""
+
+log = logging.getLogger(__name__)
+
+
+def clean(caller: Caller, wanted: NetworkIn | None, current: Settings | None) -> Settings:
+    most_open = limits.of(caller.team.id).network_mode
+    before = current or {"mode": most_open, "allow": []}
+    changed = wanted.model_dump(exclude_none=True) if wanted else {}
+    if not current and "mode" not in changed and (changed.get("allow") or changed.get("lists")):
+        changed["mode"] = _most_closed("allowlist", most_open)  # whoever lists what is allowed does not mean all
+    after = {name: value for name, value in (before | changed).items() if value or name == "allow"}
+    if after == before:
+        return after
+    caller.require("write")  # on the whole team: a key that a guest holds must not open that guest's own cage
+    if after["mode"] != before["mode"] and after["mode"] != _most_closed(after["mode"], most_open):
+        message = f"The team's plan allows no network mode more open than {most_open}. Ask a Roost admin."
+        raise Forbidden(message, code="network_mode_forbidden")
+    for field, rows in (("lists", NamedList.objects), ("secrets", caller.team.secrets)):
+        added = set(after.get(field, ())) - set(before.get(field, ()))
+        if added and (unknown := added - set(rows.filter(name__in=added).values_list("name", flat=True))):
+            raise Invalid(f"{field}: there is none named {', '.join(sorted(unknown))}.")
+    return after
+
+
+def mode_in_force(team_id: UUID, settings: Settings) -> Mode:
+    most_open = limits.of(team_id).network_mode
+    return _most_closed(settings.get("mode", most_open), most_open)
+
+
+def build(team_id: UUID, settings: Settings, hostname: str = "") -> tuple[Policy, dict[str, str]]:
+    """The policy, and the environment variables that stand for the secrets."""
+    named = Q(name__in=settings.get("secrets", ())) | Q(all_workspaces=True)
+    bound, variables = _open(Secret.objects.filter(named, team_id=team_id))
+    private_network = settings.get("private_network")
+    policy = Policy(
+        mode_in_force(team_id, settings),
+        allow=allowed(settings),
+        deny=settings.get("deny", []),
+        secrets=bound,
+        authority=vault.signer() if bound else "",
+        private_network=f"{team_id}/{private_network}" if private_network else "",
+        hostname=hostname.lower(),
+    )
+    return policy, variables
+
+
+def for_job(team_id: UUID, settings: Settings | None = None) -> Policy:
+    """For `machines.network.jobs`: the rules alone, by default those of a new workspace of the team."""
+    settings = settings or {}
+    return Policy(mode_in_force(team_id, settings), allowed(settings), settings.get("deny", []))
+
+
+def allowed(settings: Settings) -> list[str]:
+    lists = NamedList.objects.filter(name__in=settings.get("lists", ()))
+    return [*settings.get("allow", ()), *(entry for named in lists for entry in named.entries)]
+
+
+def _open(secrets: Iterable[Secret]) -> tuple[list[BoundSecret], dict[str, str]]:
+    bound, variables = [], {}
+    for secret in secrets:
+        if (value := secret.unseal()) is None:  # no reason to keep someone from their work
+            log.error("secret %s of team %s was encrypted under another ROOST_SECRET_KEY", secret, secret.team_id)
+        elif secret.domains:
+            bound.append(BoundSecret(secret.placeholder, value, secret.domains))
+            variables[secret.name] = secret.placeholder
+        else:
+            variables[secret.name] = value
+    return bound, variables
+
+
+def _most_closed(*modes: str) -> Mode:
+    return next(mode for mode in MODES if mode in modes)
