@@ -22,6 +22,8 @@ def refusal(error: RoostError) -> JsonResponse:
     response = JsonResponse(error.as_json(), status=error.status)
     if isinstance(error, Unauthenticated):
         response["WWW-Authenticate"] = "Bearer"
+    if "retry_after_s" in error.details:
+        response["Retry-After"] = error.details["retry_after_s"]
     return response
 
 

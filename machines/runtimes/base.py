@@ -55,6 +55,8 @@ class Capabilities:
     network_interface: bool
     volume_family: str
     """`block` where the guest's kernel mounts volumes, `host` where the host's does."""
+    live_resize: bool = False
+    """CPU and memory change without a restart."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,10 @@ class Runtime(ABC):
     @abstractmethod
     def copy(self, spec: Spec, target: Path) -> bool:
         """Reflink a machine that is not RUNNING into a new folder, and say whether its memory came along."""
+
+    def apply_limits(self, spec: Spec) -> None:
+        """With `live_resize`: give a running guest the CPU and memory in `spec`."""
+        raise NotImplementedError
 
     def apply_mounts(self, spec: Spec) -> None:
         """With `live_volumes`: attach and detach until a running guest has exactly `spec.mounts`."""

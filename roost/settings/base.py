@@ -74,6 +74,10 @@ USE_I18N = False
 REDIS_URL = env.str("REDIS_URL", "")
 CELERY_BROKER_URL = REDIS_URL.replace("unix://", "redis+socket://")
 CELERY_TASK_IGNORE_RESULT = True
+# With a limit, a threaded worker that has reached it hears of a free thread only at its next poll, seconds later.
+CELERY_WORKER_PREFETCH_MULTIPLIER = 0
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_SCHEDULE = {"sweep": {"task": "workspaces.tasks.sweep", "schedule": 2, "options": {"expires": 2}}}
 
 LOGGING = {

@@ -1,0 +1,19 @@
+from django.contrib import admin
+from django.http import HttpRequest, JsonResponse
+from django.urls import include, path
+
+from roost.api import api
+
+
+async def healthz(request: HttpRequest) -> JsonResponse:
+    return JsonResponse({"status": "ok"})
+
+
+urlpatterns = [
+    path("api/v1/", api.urls),
+    path("healthz", healthz),
+    path("admin/", admin.site.urls),
+    path("accounts/", include("accounts.allauth_urls")),
+    path("", include("accounts.urls")),
+    path("", include("billing.urls")),
+]

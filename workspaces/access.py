@@ -1,0 +1,73 @@
+"""Finding what a caller may reach. Another team's id is answered like one that does not exist."""
+
+from typing import TypeVar
+from uuid import UUID
+
+from django.db.models import Model, Q, QuerySet, Value
+from django.db.models.functions import Lower
+from django.db.models.lookups import Exact
+
+from accounts.callers import Caller
+from accounts.scopes import Scope
+from common.errors import Invalid, NotFound
+from workspaces.models import Image, Volume, Workspace
+from workspaces.models.workspaces import PRESENT
+
+M = TypeVar("M", bound=Model)
+
+
+def workspaces(caller: Caller) -> QuerySet[Workspace]:
+    caller.require("read", caller.workspace_id)
+    rows = Workspace.objects.filter(PRESENT, team=caller.team).select_related("host")
+    return rows.filter(pk=caller.workspace_id) if caller.workspace_id else rows
+
+
+def workspace(caller: Caller, reference: UUID | str, scope: Scope = "read") -> Workspace:
+    """By id or by name."""
+    row = named(Workspace.objects.filter(PRESENT, team=caller.team).select_related("host"), "workspace", reference)
+    caller.require(scope, row.id)
+    return row
+
+
+def volumes(caller: Caller) -> QuerySet[Volume]:
+    caller.require("read")
+    return Volume.objects.filter(PRESENT, team=caller.team).select_related("host")
+
+
+def volume(caller: Caller, reference: UUID | str, scope: Scope = "read") -> Volume:
+    caller.require(scope)
+    return named(Volume.objects.filter(PRESENT, team=caller.team).select_related("host"), "volume", reference)
+
+
+def images(caller: Caller) -> QuerySet[Image]:
+    return Image.objects.filter(Q(team=caller.team) | Q(team=None))
+
+
+def image(caller: Caller, name: str) -> Image:
+    """A team's own image hides a shared one of the same name."""
+    found = images(caller).filter(name=name.strip().lower()).order_by("team").first()
+    if found is None:
+        known = ", ".join(images(caller).order_by("team", "name").values_list("name", flat=True)[:10])
+        raise Invalid(f"image: there is no image named {name!r}. Some that exist: {known}.", code="unknown_image")
+    return found
+
+
+def named(rows: QuerySet[M], noun: str, reference: UUID | str) -> M:
+    text = str(reference)
+    try:
+        rows = rows.filter(pk=UUID(text))
+    except ValueError:
+        rows = rows.filter(Exact(Lower("name"), Lower(Value(text)))) if text.isprintable() else rows.none()
+    for row in rows[:1]:
+        return row
+    raise NotFound(f"Your team has no {noun} {text[:70]!r}.")
+
+
+def labelled(rows: QuerySet[M], selectors: list[str]) -> QuerySet[M]:
+    """Rows that match every selector: `key=value`, or `key` for any value."""
+    for selector in selectors:
+        key, has_value, value = selector.partition("=")
+        if not key:
+            raise Invalid("label: write it as key=value.")
+        rows = rows.filter(labels__contains={key: value}) if has_value else rows.filter(labels__has_key=key)
+    return rows

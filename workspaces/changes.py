@@ -1,0 +1,82 @@
+"""Changing a workspace's settings and size."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from django.utils import timezone
+
+from accounts import audit
+from accounts.callers import Caller
+from common.errors import Conflict, Invalid
+from workspaces import hosts, lifecycle, names, network
+from workspaces.models import Workspace
+from workspaces.schemas import WorkspacePatch
+from workspaces.states import State
+from workspaces.transitions import Change, changing
+
+
+def update(caller: Caller, workspace: Workspace, patch: WorkspacePatch) -> Workspace:
+    caller.require("write", workspace.id)
+    with changing(workspace, caller) as change:
+        change.require_present()
+        workspace = change.workspace
+        for name, value in patch.model_dump(include={"env", "labels", "idle_timeout_s", "on_expiry"}).items():
+            if value is not None:
+                setattr(workspace, name, value)
+        if patch.name is not None:
+            names.give(workspace, patch.name)
+        if patch.network is not None:
+            workspace.network = network.clean(caller, workspace.runtime, patch.network, workspace.network)
+        if "lifetime_s" in patch.model_fields_set:
+            workspace.expires_at = timezone.now() + timedelta(seconds=patch.lifetime_s) if patch.lifetime_s else None
+        if patch.model_fields_set & {"name", "env", "network"}:
+            change.revise()
+        _resize(change, patch)
+        audit.record(caller, "workspace.change", workspace.name, id=workspace.id, fields=sorted(patch.model_fields_set))
+    return workspace
+
+
+def refresh(workspaces: Iterable[Workspace]) -> None:
+    """Have these apply their settings again: now if they run, else when they next do."""
+    for workspace in workspaces:
+        with changing(workspace) as change:
+            change.revise()
+
+
+def put_into_force(change: Change, what: str, *, live: bool, may_restart: bool) -> None:
+    """Get a change of hardware into the guest. Saved memory only fits the hardware that it was saved with."""
+    workspace = change.workspace
+    change.revise()
+    if lifecycle.is_off(workspace):
+        return
+    if not live and not may_restart:
+        raise Conflict(
+            f"A {workspace.runtime} workspace must restart to {what}. That ends its processes and keeps its files. "
+            "Ask again with restart=true, or stop it first.",
+            code="restart_required",
+        )
+    if workspace.wanted != State.RUNNING:
+        lifecycle.run(change, f"Woken to {what}.")
+    if not live:
+        change.restart(f"Restarting to {what}.")
+
+
+def _resize(change: Change, patch: WorkspacePatch) -> None:
+    workspace = change.workspace
+    sizes = patch.model_dump(include={"cpu", "memory_mib", "disk_gib"}, exclude_none=True)
+    sizes = {name: size for name, size in sizes.items() if size != getattr(workspace, name)}
+    if not sizes:
+        return
+    if sizes.get("disk_gib", workspace.disk_gib) < workspace.disk_gib:
+        message = f"disk_gib: a disk cannot be made smaller than its {workspace.disk_gib} GiB, as files could be lost."
+        raise Invalid(message, code="cannot_shrink")
+    # Less memory than is in use would kill processes unasked.
+    keeps_memory = sizes.get("memory_mib", workspace.memory_mib) >= workspace.memory_mib
+    live = workspace.capabilities.live_resize and keeps_memory and "disk_gib" not in sizes
+    for name, size in sizes.items():
+        setattr(workspace, name, size)
+    hosts.require_fits(workspace.host, workspace.cpu, workspace.memory_mib)
+    change.note(
+        "resize", f"{workspace.cpu} vCPU, {workspace.memory_mib} MiB of memory, {workspace.disk_gib} GiB of disk"
+    )
+    put_into_force(change, "take a new size", live=live, may_restart=patch.restart)

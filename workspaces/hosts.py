@@ -1,0 +1,96 @@
+"""Choosing a host and a runtime for something new."""
+
+import random
+from dataclasses import dataclass
+
+from accounts.callers import Caller
+from billing import limits
+from billing.locks import lock_named
+from common.errors import Conflict, Forbidden, Invalid, Unavailable
+from machines.store import RESERVE_BYTES
+from workspaces.models import Host, Workspace
+
+SLOTS = 30_000
+PREFERENCE = ("kvm", "gvisor", "emulated")
+"""A container shares the host's kernel, so it is used only when asked for by name."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    host: Host
+    runtime: str
+    isolation: str
+    detail: str
+    refusal: str
+    """Why the caller cannot have it; empty if they can."""
+
+
+def offers(caller: Caller, host: Host | None = None) -> list[Offer]:
+    """Every runtime, the default first."""
+    host = host or Host.objects.earliest("created_at")
+    forbidden, allowed = limits.forbidden_isolations(), limits.of(caller.team.id)
+
+    def offer(runtime: str, available: bool, isolation: str, detail: str, **_: object) -> Offer:
+        refusal = ""
+        if not available:
+            refusal = f"This host cannot run {runtime}. {detail}"
+        elif isolation in forbidden:
+            refusal = _forbidden(isolation)
+        elif not allowed.allows_runtime(runtime):
+            refusal = f"Your team's plan does not allow the {runtime} runtime."
+        return Offer(host, runtime, isolation, detail, refusal)
+
+    order = (*PREFERENCE, "container")
+    found = [offer(name, **facts) for name, facts in host.runtimes.items()]
+    return sorted(found, key=lambda each: (bool(each.refusal), order.index(each.isolation)))
+
+
+def choose(caller: Caller, runtime: str | None, host: Host | None = None, family: str = "") -> Offer:
+    """`host` and `family` come from the volumes that the workspace is to have."""
+    found = offers(caller, host)
+    usable = ", ".join(offer.runtime for offer in found if not offer.refusal) or "none"
+    if runtime is None:
+        defaults = [offer for offer in found if not offer.refusal and offer.isolation in PREFERENCE]
+        if not defaults:
+            raise Conflict(f"runtime: name one, as none is strong enough to be the default. Usable: {usable}.")
+        fitting = (offer for offer in defaults if offer.host.capabilities(offer.runtime).volume_family == family)
+        return next(fitting, defaults[0])
+    [offer] = (each for each in found if each.runtime == runtime)
+    if not offer.host.runtimes[runtime]["available"]:
+        raise Invalid(f"runtime: {offer.refusal} Usable: {usable}.", code="runtime_unavailable")
+    if offer.refusal:
+        raise Forbidden(f"runtime: {offer.refusal} Usable: {usable}.", code="runtime_forbidden")
+    return offer
+
+
+def require_allowed(workspace: Workspace) -> None:
+    if workspace.isolation in limits.forbidden_isolations():
+        raise Forbidden(_forbidden(workspace.isolation), code="runtime_forbidden")
+
+
+def require_fits(host: Host, cpu: int, memory_mib: int) -> None:
+    if cpu > host.cpu:
+        raise Invalid(f"cpu: the host has {host.cpu} CPUs, so {cpu} is impossible.", code="impossible_size")
+    if memory_mib > host.memory_mib:
+        message = f"memory_mib: the host has {host.memory_mib} MiB, so {memory_mib} is impossible."
+        raise Invalid(message, code="impossible_size")
+
+
+def require_disk_room(host: Host) -> None:
+    if host.free_bytes < 2 * RESERVE_BYTES:
+        message = "The host's disk is nearly full. Delete something, or ask the operator to free space."
+        raise Unavailable(message, code="host_disk_full", retry_after_s=60)
+
+
+def free_slot(host: Host) -> int:
+    """Holds the host's lock until the transaction ends. Take it after the team's."""
+    lock_named(f"host {host.id}")
+    slots = Workspace.objects.filter(host=host).values_list("slot", flat=True)
+    for candidates in (random.sample(range(1, SLOTS + 1), 8), range(1, SLOTS + 1)):
+        if free := set(candidates).difference(slots.filter(slot__in=candidates)):
+            return free.pop()
+    raise Unavailable(f"The host already holds {SLOTS} workspaces.", code="host_full", retry_after_s=60)
+
+
+def _forbidden(isolation: str) -> str:
+    return f"A Roost admin has forbidden {isolation} isolation."

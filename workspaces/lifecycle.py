@@ -1,0 +1,84 @@
+"""Asking for a workspace to be suspended, resumed, stopped, started or deleted."""
+
+from typing import Literal
+
+from accounts import audit
+from accounts.callers import Caller
+from billing import budgets
+from common.errors import Conflict, NotFound
+from workspaces import hosts
+from workspaces.models import Workspace
+from workspaces.states import OFF, State
+from workspaces.transitions import Change, changing
+
+Action = Literal["suspend", "resume", "stop", "start", "delete"]
+
+GOALS: dict[str, State] = {
+    "suspend": State.SUSPENDED,
+    "resume": State.RUNNING,
+    "stop": State.STOPPED,
+    "start": State.RUNNING,
+    "delete": State.DELETED,
+}
+
+
+def request(caller: Caller, workspace: Workspace, action: Action) -> Workspace:
+    """Record the wish, and return at once. Asking for what already holds is no error."""
+    if workspace.team_id != caller.team.id:
+        raise NotFound("Your team has no such workspace.")
+    caller.require("write", workspace.id)
+    return _request(caller, workspace, action, "")
+
+
+def force(caller: Caller, workspace: Workspace, action: Action) -> Workspace:
+    """For admins, on any team's workspace."""
+    caller.require("admin")
+    return _request(caller, workspace, action, f"A Roost admin asked to {action} it.")
+
+
+def wake(caller: Caller | None, workspace: Workspace, *, exporting: bool = False) -> Workspace:
+    """For a use of the workspace, whose right the caller has checked. A stopped workspace stays stopped."""
+    with changing(workspace, caller) as change:
+        change.require_present()
+        if is_off(change.workspace):
+            raise not_running(change.workspace)
+        run(change, "Woken by use.", exporting=exporting)
+    return change.workspace
+
+
+def run(change: Change, reason: str = "", *, exporting: bool = False) -> None:
+    workspace = change.workspace
+    if workspace.wanted != State.RUNNING:
+        hosts.require_allowed(workspace)
+        workspace.exporting = exporting
+    if not exporting:
+        budgets.refuse_if_spent(workspace.team_id, workspace.key_id)
+        workspace.exporting = False
+    change.want(State.RUNNING, reason)
+
+
+def is_off(workspace: Workspace) -> bool:
+    """Whether it has no processes, or is about to have none, and nobody has asked it to start."""
+    return workspace.wanted in OFF
+
+
+def not_running(workspace: Workspace) -> Conflict:
+    why = f" {workspace.reason}" if workspace.reason else ""
+    return Conflict(f"The workspace is {workspace.wanted}.{why} Start it first.", code="not_running")
+
+
+def _request(caller: Caller, workspace: Workspace, action: Action, reason: str) -> Workspace:
+    with changing(workspace, caller) as change:
+        current, goal = change.workspace, GOALS[action]
+        if action != "delete":
+            change.require_present()
+        if action in ("suspend", "resume") and is_off(current):
+            message = f"A workspace that is {current.wanted} has no memory to {action}. Start it instead."
+            raise Conflict(message, code="illegal_state")
+        if goal != current.wanted:
+            audit.record(caller, f"workspace.{action}", current.name, team=current.team, id=current.id)
+        if goal != State.RUNNING:
+            change.want(goal, reason)
+        elif current.wanted != State.RUNNING:
+            run(change, reason)
+    return change.workspace

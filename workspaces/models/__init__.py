@@ -1,0 +1,6 @@
+from workspaces.models.hosts import Host
+from workspaces.models.images import Image
+from workspaces.models.volumes import Attachment, Volume
+from workspaces.models.workspaces import Event, KeepAwake, Workspace
+
+__all__ = ["Attachment", "Event", "Host", "Image", "KeepAwake", "Volume", "Workspace"]

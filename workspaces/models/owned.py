@@ -1,0 +1,41 @@
+import uuid
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from billing.subjects import Subject
+from machines.layout import FORMAT
+
+
+class Owned(models.Model):
+    """Something on a host that a team pays for."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    team = models.ForeignKey("accounts.Team", models.PROTECT, related_name="+", db_index=False)
+    host = models.ForeignKey("workspaces.Host", models.PROTECT, related_name="+", db_index=False)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", db_index=False)
+    key_id = models.UUIDField(null=True, help_text="The API key that made it, whose budget it spends")
+    name = models.CharField(max_length=63)
+    labels = models.JSONField(default=dict, blank=True)
+    format = models.PositiveSmallIntegerField(default=FORMAT, help_text="The version of its files in the store")
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def kind(self) -> str:
+        return str(self._meta.model_name)
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.kind, self.id, self.name, self.team_id, self.user_id, self.key_id, self.labels)
+
+    @property
+    def topic(self) -> str:
+        """Of the notices that say that it has changed."""
+        return f"{self.kind}:{self.id}"

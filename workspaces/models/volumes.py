@@ -1,0 +1,77 @@
+from django.contrib.postgres.constraints import ExclusionConstraint
+from django.contrib.postgres.fields import RangeOperators
+from django.db import models
+from django.db.models import Case, F, Q, When
+from django.db.models.functions import Lower
+
+from workspaces.models.owned import Owned
+from workspaces.models.workspaces import PRESENT, Workspace
+
+
+class Volume(Owned):
+    class State(models.TextChoices):
+        CREATING = "creating"
+        READY = "ready"
+        GROWING = "growing"
+        DELETING = "deleting"
+        DELETED = "deleted"
+        FAILED = "failed"
+
+    PASSING = (State.CREATING, State.GROWING, State.DELETING)
+
+    size_gib = models.PositiveIntegerField()
+    actual_gib = models.PositiveIntegerField(default=0, help_text="The size that its file has reached")
+    family = models.CharField(max_length=10, blank=True, help_text="block or host; empty until it is first attached")
+    state = models.CharField(max_length=12, choices=State, default=State.CREATING)
+    reason = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["team", "-created_at"], condition=PRESENT, name="volumes_of_team"),
+            models.Index(fields=["host", "state"], name="volumes_of_host"),
+        ]
+        constraints = [models.UniqueConstraint("team", Lower("name"), condition=PRESENT, name="one_volume_per_name")]
+
+    @property
+    def pending(self) -> bool:
+        return self.state in self.PASSING
+
+
+class Attachment(models.Model):
+    """It exists for as long as the guest may have the volume, so its constraint covers attaching and detaching too."""
+
+    class State(models.TextChoices):
+        ATTACHING = "attaching"
+        ATTACHED = "attached"
+        DETACHING = "detaching"
+
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="attachments", db_index=False)
+    volume = models.ForeignKey(Volume, models.PROTECT, related_name="attachments", db_index=False)
+    path = models.CharField(max_length=255)
+    read_only = models.BooleanField(default=False)
+    state = models.CharField(max_length=10, choices=State, default=State.ATTACHING)
+
+    class Meta:
+        ordering = ["path"]
+        constraints = [
+            models.UniqueConstraint(fields=["volume", "workspace"], name="one_attachment"),
+            models.UniqueConstraint(fields=["workspace", "path"], name="one_volume_per_path"),
+            # Readers all stand under the volume's own id, and a writer under its workspace's. No two may differ.
+            ExclusionConstraint(
+                name="one_writer_or_many_readers",
+                expressions=[
+                    ("volume", RangeOperators.EQUAL),
+                    (
+                        Case(
+                            When(Q(read_only=True), then=F("volume")),
+                            default=F("workspace"),
+                            output_field=models.UUIDField(),
+                        ),
+                        RangeOperators.NOT_EQUAL,
+                    ),
+                ],
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.volume} at {self.path}"

@@ -1,0 +1,118 @@
+import uuid
+
+from django.contrib.postgres.indexes import GinIndex
+from django.db import models
+from django.db.models import F, Q
+from django.db.models.functions import Lower
+from django.utils import timezone
+
+from machines.runtimes.base import Capabilities
+from workspaces.models.owned import Owned
+from workspaces.states import GONE, PASSING, Memory, State
+
+PRESENT = ~Q(state__in=sorted(GONE))
+PENDING = Q(state__in=sorted(PASSING)) | Q(state=State.RUNNING, applied_revision__lt=F("revision"))
+"""Workspaces for which their host's worker has something to do."""
+
+
+class Workspace(Owned):
+    """Only `workspaces.transitions` changes its state."""
+
+    runtime = models.CharField(max_length=20)
+    isolation = models.CharField(max_length=20)
+    slot = models.PositiveIntegerField(null=True, help_text="Unique on its host, until it is deleted")
+    image = models.CharField(max_length=200)
+    image_key = models.CharField(max_length=200)
+    image_config = models.JSONField(default=dict)
+
+    cpu = models.PositiveIntegerField()
+    memory_mib = models.PositiveIntegerField()
+    disk_gib = models.PositiveIntegerField()
+    max_processes = models.PositiveIntegerField(default=1024)
+    disk_io_mibps = models.PositiveIntegerField(default=500)
+    read_only_root = models.BooleanField(default=False)
+    scratch_mib = models.PositiveIntegerField(default=256)
+
+    env = models.JSONField(default=dict, blank=True)
+    network = models.JSONField(default=dict, blank=True)
+    services = models.JSONField(default=list, blank=True)
+    idle_timeout_s = models.PositiveIntegerField(default=900, help_text="0 is never")
+    expires_at = models.DateTimeField(null=True, blank=True)
+    on_expiry = models.CharField(max_length=10, default="stop")
+
+    state = models.CharField(max_length=12, choices=State, default=State.STARTING)
+    wanted = models.CharField(max_length=12, choices=State, default=State.RUNNING)
+    memory = models.CharField(max_length=10, choices=Memory, blank=True)
+    reason = models.TextField(blank=True, help_text="Why it is in this state, where that is not plain")
+    memory_lost = models.TextField(blank=True, help_text="Why it last booted from its disks unasked")
+    change_error = models.TextField(blank=True, help_text="Why the last revision could not be applied whole")
+    must_restart = models.BooleanField(default=False)
+    only_if_idle = models.BooleanField(default=False, help_text="The suspend yields to work that has just begun")
+    exporting = models.BooleanField(default=False, help_text="Woken only to hand over files")
+    run = models.PositiveIntegerField(default=0, help_text="Counts moves, so that a late step cannot report")
+    revision = models.PositiveIntegerField(default=0, help_text="Counts changes that a running guest must apply")
+    applied_revision = models.PositiveIntegerField(default=0)
+    moved_at = models.DateTimeField(default=timezone.now)
+    deadline = models.DateTimeField(null=True)
+    started_at = models.DateTimeField(null=True, help_text="When it last began to run; empty if it never has")
+
+    idempotency_key = models.CharField(max_length=255, blank=True)
+    request_digest = models.CharField(max_length=64, blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["team", "-created_at", "-id"], condition=PRESENT, name="workspaces_of_team"),
+            models.Index(fields=["host", "state"], condition=~Q(state=State.DELETED), name="workspaces_of_host"),
+            models.Index(fields=["expires_at"], condition=Q(expires_at__isnull=False), name="workspaces_expiring"),
+            models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="workspaces_passing"),
+            GinIndex(fields=["labels"], opclasses=["jsonb_path_ops"], condition=PRESENT, name="workspaces_by_label"),
+        ]
+        constraints = [
+            models.UniqueConstraint("team", Lower("name"), condition=PRESENT, name="one_workspace_per_name"),
+            models.UniqueConstraint(fields=["host", "slot"], name="one_workspace_per_slot"),
+            models.UniqueConstraint(
+                fields=["team", "idempotency_key"],
+                condition=PRESENT & ~Q(idempotency_key=""),
+                name="one_workspace_per_request",
+            ),
+        ]
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self.host.capabilities(self.runtime)
+
+    @property
+    def pending(self) -> bool:
+        return self.state in PASSING or (self.state == State.RUNNING and self.applied_revision < self.revision)
+
+
+class Event(models.Model):
+    """A team's events are written under its lock, so their ids are in the order of their commits."""
+
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="events")
+    team = models.ForeignKey("accounts.Team", models.PROTECT, related_name="+", db_index=False)
+    kind = models.CharField(max_length=30, default="state")
+    state = models.CharField(max_length=12, choices=State)
+    memory = models.CharField(max_length=10, choices=Memory, blank=True)
+    message = models.TextField(blank=True)
+    actor = models.CharField(max_length=254, blank=True, help_text="Empty when Roost itself acted")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [models.Index(fields=["team", "id"], name="events_of_team")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.state}"
+
+
+class KeepAwake(models.Model):
+    """A lease that holds off the idle timer until it expires."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="leases")
+    reason = models.CharField(max_length=200, blank=True)
+    expires_at = models.DateTimeField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"lease: {self.reason or self.id}"

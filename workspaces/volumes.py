@@ -1,0 +1,101 @@
+"""Making, growing and deleting volumes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import transaction
+
+from accounts import audit
+from accounts.callers import Caller
+from billing import metering, quota
+from common import notices
+from common.celery import wake
+from common.errors import Conflict, Invalid, NotFound
+from workspaces import attachments, changes, hosts, names
+from workspaces.models import Volume
+from workspaces.schemas import VolumeIn, VolumePatch
+from workspaces.states import GONE, State
+from workspaces.transitions import changing
+
+ADVANCE = "workspaces.tasks.advance_volume"
+
+
+@transaction.atomic
+def create(caller: Caller, wanted: VolumeIn) -> Volume:
+    caller.require("write")
+    quota.lock(caller.team.id)
+    host = hosts.choose(caller, wanted.runtime).host if wanted.runtime else hosts.offers(caller)[0].host
+    hosts.require_disk_room(host)
+    volume = Volume(team=caller.team, user=caller.user, host=host, size_gib=wanted.size_gib, labels=wanted.labels)
+    volume.key_id = caller.key.id if caller.key else None
+    volume.family = host.capabilities(wanted.runtime).volume_family if wanted.runtime else ""
+    names.give(volume, wanted.name)
+    save(volume)
+    audit.record(caller, "volume.create", volume.name, id=volume.id, size_gib=volume.size_gib)
+    return volume
+
+
+def update(caller: Caller, volume: Volume, patch: VolumePatch) -> Volume:
+    caller.require("write")
+    with locked(volume):
+        if volume.state in GONE:
+            raise NotFound("This volume has been deleted.")
+        if patch.name is not None:
+            names.give(volume, patch.name)
+        if patch.labels is not None:
+            volume.labels = patch.labels
+        if patch.size_gib not in (None, volume.size_gib):
+            _grow(caller, volume, patch)
+        audit.record(caller, "volume.change", volume.name, id=volume.id, size_gib=volume.size_gib)
+    return volume
+
+
+def delete(caller: Caller, volume: Volume) -> Volume:
+    caller.require("write")
+    with locked(volume):
+        if attachment := volume.attachments.first():
+            raise attachments.in_use(volume, attachment)
+        if volume.state not in GONE:
+            volume.state = Volume.State.DELETING
+            audit.record(caller, "volume.delete", volume.name, id=volume.id)
+    return volume
+
+
+@contextmanager
+def locked(volume: Volume) -> Iterator[None]:
+    """Bring `volume` up to date under its team's lock, and save it at the end."""
+    with transaction.atomic():
+        quota.lock(volume.team_id)
+        volume.refresh_from_db()
+        yield
+        save(volume)
+
+
+def save(volume: Volume) -> None:
+    if volume.state in GONE:
+        quota.release(volume.id)
+    else:
+        quota.reserve(volume.subject, quota.Claim(volumes=1, volume_gib=volume.size_gib))
+    metering.set_usage(volume.subject, storage_gib=volume.actual_gib * (volume.state not in GONE))
+    volume.save()
+    notices.publish(volume.topic)
+    if volume.pending:
+        wake(ADVANCE, volume.id, host=volume.host.name)
+
+
+def _grow(caller: Caller, volume: Volume, patch: VolumePatch) -> None:
+    if patch.size_gib is None or patch.size_gib < volume.size_gib:
+        message = f"size_gib: a volume cannot be made smaller than its {volume.size_gib} GiB, as files could be lost."
+        raise Invalid(message, code="cannot_shrink")
+    if volume.state != Volume.State.READY:
+        raise Conflict(f"The volume is {volume.state}. Grow it once it is ready.", code="volume_not_ready")
+    hosts.require_disk_room(volume.host)
+    for attachment in volume.attachments.select_related("workspace").exclude(workspace__state=State.STOPPED):
+        if attachment.read_only:
+            raise attachments.in_use(volume, attachment)
+        with changing(attachment.workspace, caller) as change:
+            if change.workspace.state == State.FAILED:
+                change.want(State.STOPPED, "Stopped to grow a volume.")
+            live = change.workspace.capabilities.live_volumes
+            changes.put_into_force(change, "grow a volume", live=live, may_restart=patch.restart)
+    volume.size_gib, volume.state, volume.reason = patch.size_gib, Volume.State.GROWING, ""
