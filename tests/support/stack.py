@@ -48,16 +48,17 @@ def free_port():
 class Stack:
     """`with Stack() as stack:` starts one, and afterwards destroys its guests and its data folder.
 
-    `env` adds to its environment, `netns` names a network namespace to run it in, and `roost` is the command.
+    `env` and `flags` add to those of `roost up`, `netns` names a network namespace for it, and `roost` is the command.
     """
 
-    def __init__(self, env=None, netns=None, roost=(sys.executable, "-m", "roost"), cwd=CODE):
+    def __init__(self, env=None, netns=None, roost=(sys.executable, "-m", "roost"), cwd=CODE, flags=()):
         self.layout = scratch.new_layout()
         self.data_dir = self.layout.data_dir
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.process = None
         self._cwd = cwd
+        self._flags = flags
         # nsenter, because `ip netns exec` would also hide the stack's mounts and cgroups from the test.
         self._roost = [*(["nsenter", f"--net=/run/netns/{netns}"] if netns else []), *roost]
         self._environ = scratch.clean_environment() | (env or {})
@@ -82,6 +83,7 @@ class Stack:
             "--pdeathsig=TERM",
             *self._roost,
             "up",
+            *self._flags,
             f"--data-dir={self.data_dir}",
             f"--port={self.port}",
         ]
