@@ -111,6 +111,10 @@ async def started(items: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
     return resumed()
 
 
+async def whole(data: bytes) -> AsyncGenerator[bytes, None]:
+    yield data
+
+
 def attachment(chunks: AsyncGenerator[bytes, None], name: str, size_bytes: int | None = None) -> StreamingHttpResponse:
     """The one way that a guest's bytes leave as a file: no browser will show or run them."""
     response = StreamingHttpResponse(chunks, content_type=BYTES)
