@@ -33,14 +33,19 @@ def run(
     readable: Mapping[str, Path] | None = None,
     writable: Mapping[str, Path] | None = None,
     env: Mapping[str, str] | None = None,
+    network: Path | None = None,
     timeout_s: float = 60,
     ok: Sequence[int] = (0,),
 ) -> str:
     """Like `shell.run`. The mappings lead from a path in the jail to a file or folder on the host.
 
     What is `writable` belongs to the jail's user for the duration; what is `readable` must be so to everyone.
+    `network` is a namespace to run in, from `machines.network.jobs`.
     """
     view: list[str | Path] = ["--die-with-parent"]
+    enter = []
+    if network:
+        enter, view = ["nsenter", f"--net={network}"], [*view, "--share-net"]
     for name, value in (env or {}).items():
         view += ["--setenv", name, value]
     for inside, path in (readable or {}).items():
@@ -52,6 +57,7 @@ def run(
             os.chown(path, UID, UID)
             undo.callback(os.chown, path, before.st_uid, before.st_gid)
         return shell.run(
+            *enter,
             *prefix(UID, *view),
             *("prlimit", f"--as={_MEMORY_BYTES}", "--core=0", *argv),
             timeout_s=timeout_s,

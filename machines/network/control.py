@@ -7,7 +7,7 @@ import json
 import socket
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -62,19 +62,20 @@ def collect(layout: Layout) -> tuple[dict[str, str], list[dict[str, Any]]]:
 
 
 @contextmanager
-def endpoint(layout: Layout, policy: Policy) -> Iterator[str]:
-    """The URL of an HTTP proxy on loopback that holds a host job, such as an image pull, to `policy`."""
-    if policy.secrets:
-        raise ValueError("Every local user can reach an endpoint, so its policy must hold no secret.")
-    request = {"op": "lend", "id": f"job-{uuid.uuid4()}", "policy": asdict(policy)}
-    with _connected(layout, _RESTART_WAIT_S) as proxy:  # the endpoint lasts as long as this connection
-        yield f"http://127.0.0.1:{int(_exchange(proxy, request)['port'])}"
+def lend(layout: Layout, policy: Policy, listeners: Sequence[socket.socket]) -> Iterator[Callable[[], list[str]]]:
+    """Have the proxy serve a job's two listeners. Yields a function that ends this and says what was refused."""
+
+    def end() -> list[str]:
+        return [str(message) for message in _exchange(proxy, {})["refusals"]]
+
+    with _connected(layout, _RESTART_WAIT_S) as proxy:  # the loan lasts as long as this connection
+        _exchange(proxy, {"op": "lend", "id": f"job-{uuid.uuid4()}", "policy": asdict(policy)}, listeners)
+        yield end
 
 
 def _listen(opened: ExitStack) -> list[socket.socket]:
     """The proxy cannot enter a gate, so root opens its sockets there."""
-    tcp = socket.create_server(("::", ruleset.PROXY_PORT), family=socket.AF_INET6, backlog=512, dualstack_ipv6=True)
-    opened.enter_context(tcp)
+    tcp = opened.enter_context(ruleset.listen_for_diverted())
     dns_tcp = opened.enter_context(socket.create_server((addresses.GATEWAY_V4, ruleset.DNS_PORT)))
     dns_udp = opened.enter_context(socket.socket(type=socket.SOCK_DGRAM))
     dns_udp.bind((addresses.GATEWAY_V4, ruleset.DNS_PORT))

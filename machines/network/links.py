@@ -5,7 +5,6 @@
 
 import fcntl
 import os
-import socket
 import struct
 import threading
 from contextlib import suppress
@@ -22,9 +21,8 @@ from machines.network.perimeter import Perimeter
 from machines.network.ruleset import GUEST_INTERFACE
 from machines.runtimes.base import Spec
 
-_TUNSETIFF, _TUNSETPERSIST, _SIOCSIFFLAGS = 0x400454CA, 0x400454CB, 0x8914
+_TUNSETIFF, _TUNSETPERSIST = 0x400454CA, 0x400454CB
 _TAP_FLAGS = 0x2 | 0x1000 | 0x4000  # IFF_TAP, IFF_NO_PI, IFF_VNET_HDR
-_IFF_UP = 0x1
 # A container does not own its namespace, so its root holds no capability there.
 _CONTAINER_SYSCTLS = namespaces.SYSCTLS | {"ipv4/ip_unprivileged_port_start": 0}
 
@@ -58,7 +56,7 @@ def up(layout: Layout, spec: Spec, kind: Literal["tap", "veth"]) -> Link:
         namespaces.create(link.namespace, ROUTER_SYSCTLS, _make_tap)
     else:
         link = Link(guest_side(layout, spec.id), "eth0", addresses.GUEST_MAC)
-        namespaces.create(link.namespace, _CONTAINER_SYSCTLS, _raise_loopback)
+        namespaces.create(link.namespace, _CONTAINER_SYSCTLS, namespaces.raise_loopback)
     threading.Thread(target=_wire_early, args=(layout, spec.id), name="wire").start()
     return link
 
@@ -166,8 +164,3 @@ def _attach_tap() -> int:
 
 def _make_tap() -> None:
     os.close(_attach_tap())
-
-
-def _raise_loopback() -> None:
-    with socket.socket() as any_socket:
-        fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))

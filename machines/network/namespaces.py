@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import socket
+import struct
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -15,6 +17,7 @@ T = TypeVar("T")
 
 SYSCTLS = {"ipv6/conf/default/disable_ipv6": 0, "ipv6/conf/default/accept_dad": 0, "ipv6/conf/default/accept_ra": 0}
 ROUTER_SYSCTLS = SYSCTLS | {"ipv6/conf/all/forwarding": 1}
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 0x1
 
 
 def _on_own_thread(work: Callable[[], T]) -> T:
@@ -34,7 +37,6 @@ def create(path: Path, sysctls: Mapping[str, int], prepare: Callable[[], object]
     """Unless it exists. It appears only once `sysctls`, under /proc/sys/net, are set and `prepare` has run in it."""
 
     def make() -> None:
-        linux.unshare(linux.CLONE_NEWNET)
         for name, value in sysctls.items():
             Path("/proc/sys/net", name).write_text(str(value))
         prepare()
@@ -42,7 +44,17 @@ def create(path: Path, sysctls: Mapping[str, int], prepare: Callable[[], object]
         linux.mount("/proc/thread-self/ns/net", path, flags=linux.MS_BIND)
 
     if not exists(path):
-        _on_own_thread(make)
+        inside_new(make)
+
+
+def inside_new(work: Callable[[], T]) -> T:
+    """The namespace lasts as long as anything that `work` opens in it."""
+
+    def enter() -> T:
+        linux.unshare(linux.CLONE_NEWNET)
+        return work()
+
+    return _on_own_thread(enter)
 
 
 def inside(path: Path, work: Callable[[], T]) -> T:
@@ -53,6 +65,11 @@ def inside(path: Path, work: Callable[[], T]) -> T:
         return work()
 
     return _on_own_thread(enter)
+
+
+def raise_loopback() -> None:
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
 
 
 def ip(path: Path, *commands: str, may_fail: bool = False) -> None:

@@ -4,6 +4,7 @@ A gate has no route to the outside, so a mistake here can cut a guest off but ca
 the proxy, and refuse at once what it would never carry.
 """
 
+import socket
 from collections.abc import Iterable
 from ipaddress import IPv6Address
 
@@ -15,6 +16,22 @@ PEERS_INTERFACE = "peers"
 PROXY_PORT = 3129
 DNS_PORT = 53
 LOG_GROUP = 1
+
+JOB_PROXY = ("127.82.79.83", 3128)
+JOB = f"""
+table inet roost {{
+    chain divert {{
+        type nat hook output priority -100
+        ip daddr {JOB_PROXY[0]} accept
+        meta l4proto tcp redirect to :{PROXY_PORT}
+    }}
+}}
+"""
+"""For a job's namespace, which has only loopback. Go's programs use no proxy for that, whatever they are told."""
+
+
+def listen_for_diverted() -> socket.socket:
+    return socket.create_server(("::", PROXY_PORT), family=socket.AF_INET6, backlog=512, dualstack_ipv6=True)
 
 
 def render(perimeter: Perimeter, private_address: IPv6Address, *, offline: bool) -> str:

@@ -56,6 +56,10 @@ class Guest:
     def listen_as_proxy(self, listener: socket.socket) -> None:
         self._watch(listener, lambda: self._accept(listener, connections.proxied))
 
+    def listen_for_job(self, proxy: socket.socket, diverted: socket.socket) -> None:
+        self.listen_as_proxy(proxy)
+        self._watch(diverted, lambda: self._accept(diverted, connections.diverted))
+
     async def close(self) -> None:
         tasks = [*self._listening, *self._working]
         for task in tasks:

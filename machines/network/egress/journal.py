@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from machines.network.egress.routes import FAILURES
+from machines.network.egress.routes import FAILURES, REASONS
 
 MAX_LINES = 200
 """For each guest between two collections. Further destinations are counted together, under the host `*`."""
@@ -22,8 +22,9 @@ class Journal:
             key = ("*", 0, protocol, reason)
         lines[key] = (lines.get(key, (0, 0))[0] + 1, time.time())
 
-    def forget(self, guest_id: str) -> None:
-        self._lines.pop(guest_id, None)
+    def refusals(self) -> list[str]:
+        refused = (line for line in self.collect() if not line["allowed"])
+        return [f"No connection to {line['host']}, port {line['port']}. {REASONS[line['reason']]}" for line in refused]
 
     def collect(self) -> list[dict[str, Any]]:
         collected, self._lines = self._lines, defaultdict(dict)

@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import struct
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from machines.layout import Layout
 from machines.network import addresses, control
 from machines.network.addresses import Address
-from machines.network.egress.channel import Channel, read, readable
+from machines.network.egress.channel import BROKEN, Channel, read, readable
 from machines.network.egress.guest import Capacity, Guest
+from machines.network.egress.journal import Journal
 from machines.network.egress.judge import Judge, Outside
 from machines.network.policy import Policy
 
@@ -27,7 +29,6 @@ class Server:
         self._outside = Outside()
         self._capacity = Capacity(open_files // 4)  # two descriptors each, and half of all in reserve
         self._guests: dict[str, Guest] = {}
-        self._jobs: set[str] = set()
 
     async def run(self) -> None:
         tasks = set()
@@ -56,20 +57,20 @@ class Server:
                     await self._drop(request["id"])
                     await reply()
                 case "collect":
-                    log = [line for line in self._outside.journal.collect() if line["id"] not in self._jobs]
                     modes = {guest_id: guest.judge.policy.mode for guest_id, guest in self._guests.items()}
-                    await reply(serving=modes, log=log)
+                    await reply(serving=modes, log=self._outside.journal.collect())
                 case "lend":
-                    job = self._new_guest(request["id"], Policy.from_json(request["policy"]), None)
-                    job.listen_as_proxy(listener := socket.create_server(("127.0.0.1", 0)))
-                    self._jobs.add(job.judge.id)
+                    job = self._new_guest(request["id"], Policy.from_json(request["policy"]), None, own_log=True)
+                    job.listen_for_job(*sockets)
                     try:
-                        await reply(port=listener.getsockname()[1])
+                        await reply()
                         await read(root)
+                        await reply(refusals=job.judge.outside.journal.refusals())
+                        await root.finish()
+                    except BROKEN:  # root did not ask
+                        pass
                     finally:
                         await job.close()
-                        self._outside.journal.forget(job.judge.id)
-                        self._jobs.remove(job.judge.id)
 
     async def _serve(self, guest_id: str, policy: Policy, link: int | None, sockets: list[socket.socket]) -> bool:
         """False if root must first send the sockets of this link."""
@@ -92,8 +93,9 @@ class Server:
         if guest := self._guests.pop(guest_id, None):
             await guest.close()
 
-    def _new_guest(self, guest_id: str, policy: Policy, link: int | None) -> Guest:
-        return Guest(Judge(guest_id, policy, self._outside), self._capacity, self._find_peer, link)
+    def _new_guest(self, guest_id: str, policy: Policy, link: int | None, *, own_log: bool = False) -> Guest:
+        outside = replace(self._outside, journal=Journal()) if own_log else self._outside
+        return Guest(Judge(guest_id, policy, outside), self._capacity, self._find_peer, link)
 
     def _find_peer(self, asker: Judge, name: str) -> Address | None:
         if network := asker.policy.private_network:

@@ -87,6 +87,9 @@ class Container(OciRuntime):
             config.mount("/sys/fs/cgroup", "cgroup", *_INERT),
             config.mount("/dev/mqueue", "mqueue", "nosuid", "nodev", "noexec"),
         ]
+        if spec.read_only_root and stage.resolve("/etc/resolv.conf") == "/etc/resolv.conf":
+            resolver = links.resolver_file(stage.subfolder("resolver"))
+            described["mounts"].append(config.bind(resolver, "/etc/resolv.conf", *_INERT))
         ids = [{"containerID": 0, "hostID": first_id, "size": _IDS}]
         described["linux"]["namespaces"] += [{"type": "user"}, {"type": "cgroup"}]
         described["linux"] |= {
