@@ -92,7 +92,7 @@ class Cgroup:
                 self._limit_swap("memory.memsw.limit_in_bytes", int(self._read("memory.limit_in_bytes")))
 
     def limit_io(self, device: int, mibps: int) -> None:
-        """Cap reads, and writes, on a block device that this machine alone uses. Replaces an earlier cap."""
+        """Cap reads, and writes, on a block device that this machine alone uses."""
         number, rate = f"{os.major(device)}:{os.minor(device)}", mibps * MIB
         if unified():
             self._write("io.max", f"{number} rbps={rate} wbps={rate}")
@@ -101,10 +101,6 @@ class Cgroup:
             self._write(_V1_WRITE_RATES, f"{number} {rate}")
             # v1 books the writing back of cached data to the root group, so the device is capped there too.
             (_ROOT / "blkio" / _V1_WRITE_RATES).write_text(f"{number} {rate}")
-
-    def limited_devices(self) -> list[int]:
-        numbers = _devices(self._file("io.max" if unified() else _V1_WRITE_RATES))
-        return [os.makedev(*map(int, number.split(":"))) for number in numbers]
 
     def lift_io_limits(self) -> None:
         """Let the last writes out at full speed, and leave no cap for the next user of a device."""
@@ -184,11 +180,6 @@ class Cgroup:
         except OSError:
             return Usage(0, 0)
         return Usage(cpu_seconds, max(memory, 0))
-
-    def pinned_bytes(self) -> int:
-        """The memory that only a kill can free: that of processes, and of the files that are held in memory."""
-        keys = ("anon", "shmem") if unified() else ("total_rss", "total_shmem")
-        return sum(self._statistic("memory.stat", key) for key in keys)
 
     def remove(self) -> None:
         """Kill what is in the group, and remove it."""

@@ -3,12 +3,12 @@
 import json
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from machines import linux, shell
-from machines.cgroups import MIB, Limits
-from machines.errors import GuestUnreachable, MachineError
+from machines.cgroups import Limits
+from machines.errors import MachineError
 from machines.network import links
 from machines.runtimes.base import Availability, Capabilities, Spec
 from machines.runtimes.container import seccomp
@@ -31,7 +31,9 @@ class Container(OciRuntime):
     name = "container"
     program = "runc"
     honours_setuid = True
-    capabilities = Capabilities(saves_memory=False, live_volumes=False, network_interface=True, volume_family="host")
+    capabilities = Capabilities(
+        saves_memory=False, live_volumes=False, network_interface=True, volume_family="host", live_resize=True
+    )
 
     def probe(self) -> Availability:
         found = super().probe()
@@ -44,20 +46,11 @@ class Container(OciRuntime):
             return Availability(False, self.name, str(error))
 
     def apply_limits(self, spec: Spec) -> None:
-        cgroup, limits = self._cgroup(spec.id), self._limits(spec)
-        if not cgroup.pids():
-            raise GuestUnreachable("The container is not running.")
-        # Asked for less than is in use, cgroup v2 would kill processes until the rest fit.
-        if (used_mib := cgroup.pinned_bytes() // MIB) >= limits.memory_mib:
-            raise MachineError(f"It is using {used_mib} MiB of memory. End some processes, or stop it first.")
         try:
             root = Path(f"/proc/{self._agent_pid(spec.id)}/root")
+            self._cgroup(spec.id).create(self._limits(spec))
             for path, size in config.memory_folder_sizes(spec).items():
-                with suppress(OSError):  # it holds more than that already, which the check above has counted
-                    linux.reconfigure(root, path, "size", size)
-            cgroup.create(limits)
-            for device in cgroup.limited_devices():
-                cgroup.limit_io(device, spec.disk_io_mibps)
+                linux.reconfigure(root, path, "size", size)
         except OSError as error:
             raise MachineError(f"The host could not change the container's limits: {error.strerror}.") from error
 
