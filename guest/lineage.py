@@ -10,8 +10,10 @@ import re
 import resource
 import signal
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+
+from guest import users
 
 _RLIMIT_LOCKS = 10
 _MAX_ROUNDS = 20
@@ -49,6 +51,18 @@ def read(pid: int | str, name: str) -> bytes:
     return b""
 
 
+def mark_of(pid: int) -> int | None:
+    found = re.search(rb"Max file locks +(\d+) ", read(pid, "limits"))
+    return int(found[1]) if found else None
+
+
+def folder(pid: int, user: users.User) -> str | None:
+    """The working folder of one of the user's processes."""
+    with suppress(OSError), users.acting_as(user):
+        return os.readlink(f"/proc/{pid}/cwd")
+    return None
+
+
 def descriptors() -> Iterator[tuple[int, str, str]]:
     """The process, the link under /proc and its target, for everything that is open."""
     for pid in (1, *pids()):
@@ -58,26 +72,25 @@ def descriptors() -> Iterator[tuple[int, str, str]]:
                     yield pid, f"/proc/{pid}/fd/{fd}", os.readlink(f"/proc/{pid}/fd/{fd}")
 
 
-def family(mark: int, session: int | None = None, spare: int | None = None) -> set[int]:
-    """The living processes with the mark or in the session, and their descendants, since sudo resets limits."""
-    marked = re.compile(rb"Max file locks +%d " % mark)
+def family(marks: Collection[int], session: int | None = None, spare: int | None = None) -> set[int]:
+    """The living processes with one of the marks or in the session, and their descendants, since sudo resets limits."""
     children, found = defaultdict(list), []
     for pid in pids():
         fields = read(pid, "stat").rpartition(b")")[2].split()
         if fields and fields[0] != b"Z" and pid != spare:
             children[int(fields[1])].append(pid)
-            if int(fields[3]) == session or marked.search(read(pid, "limits")):
+            if int(fields[3]) == session or mark_of(pid) in marks:
                 found.append(pid)
     for pid in found:
         found += children.pop(pid, [])
     return set(found)
 
 
-def kill(mark: int, session: int | None = None, spare: int | None = None) -> None:
+def kill(marks: Collection[int], session: int | None = None, spare: int | None = None) -> None:
     """All are stopped before any is killed, so that none forks meanwhile or runs on when its child dies."""
     stopped: set[int] = set()
     for _ in range(_MAX_ROUNDS):
-        if not (fresh := family(mark, session, spare) - stopped):
+        if not (fresh := family(marks, session, spare) - stopped):
             break
         send(fresh, signal.SIGSTOP)
         stopped |= fresh

@@ -41,7 +41,7 @@ class Process:
 
     def kill(self) -> None:
         """Kill it and all its descendants, also those that left its session or lost their parent."""
-        lineage.kill(self.mark, None if self.exited.done() else self.pid)
+        lineage.kill([self.mark], None if self.exited.done() else self.pid)
 
 
 def environment(user: User, extra: Mapping[str, str] | None = None) -> dict[str, str]:

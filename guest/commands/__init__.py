@@ -1,0 +1,1 @@
+"""Commands, and the lasting shells that they can run in."""

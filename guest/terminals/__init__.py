@@ -1,0 +1,1 @@
+"""Named terminals that outlive their viewers."""
