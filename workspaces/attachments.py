@@ -2,11 +2,12 @@
 
 from accounts import audit
 from accounts.callers import Caller
+from common.db import db
 from common.errors import Conflict, NotFound
-from workspaces import changes
+from workspaces import changes, waiting
 from workspaces.models import Attachment, Volume, Workspace
 from workspaces.schemas import MAX_VOLUMES, MountIn
-from workspaces.states import OFF, State
+from workspaces.states import State
 from workspaces.transitions import Change, changing
 
 _FAMILIES = {"block": "microVM workspaces", "host": "gVisor and container workspaces"}
@@ -21,7 +22,7 @@ def attach(caller: Caller, workspace: Workspace, volume: Volume, mount: MountIn,
         if not same.exclude(state=Attachment.State.DETACHING).exists():
             attachment = add(workspace, volume, mount)
             _put_into_force(caller, change, "attach", attachment, restart)
-            if workspace.state in OFF:
+            if workspace.state == State.STOPPED:
                 workspace.attachments.filter(pk=attachment.pk).update(state=Attachment.State.ATTACHED)
     return workspace
 
@@ -34,8 +35,6 @@ def detach(caller: Caller, workspace: Workspace, volume: Volume, *, restart: boo
         attachment = workspace.attachments.filter(volume=volume).first()
         if attachment is None:
             raise NotFound(f"The volume {volume} is not attached to this workspace.", code="not_attached")
-        if workspace.state == State.FAILED:  # it may still have a guest, or saved memory that knows the volume
-            change.want(State.STOPPED, "Stopped to detach a volume.")
         _put_into_force(caller, change, "detach", attachment, restart)
         if workspace.state == State.STOPPED:
             attachment.delete()
@@ -76,12 +75,13 @@ def in_use(volume: Volume, attachment: Attachment) -> Conflict:
     )
 
 
-def require_done(workspace: Workspace, volume: Volume, *, attached: bool) -> None:
-    """Once the workspace has settled: raise if the guest refused."""
-    if workspace.attachments.filter(volume=volume).exists() != attached:
+async def carried_out(asked: Workspace, volume: Volume, *, attached: bool) -> Workspace:
+    """Wait for an attach or a detach, and raise if the guest refused it."""
+    workspace = await waiting.carried_out(asked)
+    if await db(workspace.attachments.filter(volume=volume).exists) != attached:
         action = "attach" if attached else "detach"
-        cause = workspace.change_error or workspace.reason
-        raise Conflict(f"Could not {action} the volume {volume}. {cause}", code=f"{action}_failed")
+        raise Conflict(f"Could not {action} the volume {volume}. {workspace.change_error}", code=f"{action}_failed")
+    return workspace
 
 
 def _put_into_force(caller: Caller, change: Change, action: str, attachment: Attachment, restart: bool) -> None:

@@ -47,6 +47,8 @@ def put_into_force(change: Change, what: str, *, live: bool, may_restart: bool) 
     """Get a change of hardware into the guest. Saved memory only fits the hardware that it was saved with."""
     workspace = change.workspace
     change.revise()
+    if workspace.state == State.FAILED:  # it may still have saved memory
+        change.want(State.STOPPED, f"Stopped to {what}.")
     if lifecycle.is_off(workspace):
         return
     if not live and not may_restart:
@@ -76,7 +78,5 @@ def _resize(change: Change, patch: WorkspacePatch) -> None:
     for name, size in sizes.items():
         setattr(workspace, name, size)
     hosts.require_fits(workspace.host, workspace.cpu, workspace.memory_mib)
-    change.note(
-        "resize", f"{workspace.cpu} vCPU, {workspace.memory_mib} MiB of memory, {workspace.disk_gib} GiB of disk"
-    )
+    change.note("resize", f"{workspace.cpu} vCPU, {workspace.memory_mib} MiB memory, {workspace.disk_gib} GiB disk")
     put_into_force(change, "take a new size", live=live, may_restart=patch.restart)

@@ -48,9 +48,7 @@ RuntimeName = Annotated[Literal["microvm", "gvisor", "container"], any_case]
 Cpu = Annotated[int, Field(ge=1, le=256)]
 MemoryMib = Annotated[int, Field(ge=128, le=2**20)]
 DiskGib = Annotated[int, Field(ge=1, le=4096)]
-IdleTimeout = Annotated[
-    int, Field(ge=0, le=_YEAR_S, description="Suspend after this long with nothing to do; 0: never")
-]
+IdleTimeout = Annotated[int, Field(ge=0, le=_YEAR_S, description="Suspend when idle for this long; 0 is never")]
 Lifetime = Annotated[int, Field(ge=1, le=_YEAR_S, description="From now until `on_expiry` is carried out")]
 OnExpiry = Literal["suspend", "stop", "delete"]
 Env = Annotated[

@@ -94,8 +94,6 @@ def _grow(caller: Caller, volume: Volume, patch: VolumePatch) -> None:
         if attachment.read_only:
             raise attachments.in_use(volume, attachment)
         with changing(attachment.workspace, caller) as change:
-            if change.workspace.state == State.FAILED:
-                change.want(State.STOPPED, "Stopped to grow a volume.")
             live = change.workspace.capabilities.live_volumes
             changes.put_into_force(change, "grow a volume", live=live, may_restart=patch.restart)
     volume.size_gib, volume.state, volume.reason = patch.size_gib, Volume.State.GROWING, ""

@@ -1,0 +1,165 @@
+"""Workspaces and their lifecycle."""
+
+import asyncio
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+from ninja import Field, Header, Query, Router, Schema, Status
+
+from accounts.callers import ApiRequest, Caller
+from common.api import Page, Paging, Text, page
+from common.db import db
+from common.errors import Invalid
+from workspaces import access, changes, creation, hosts, leases, lifecycle, metrics, representations, waiting
+from workspaces.models import Workspace
+from workspaces.representations import WorkspaceOut
+from workspaces.schemas import RuntimeName, WorkspaceIn, WorkspacePatch
+from workspaces.states import State
+
+router = Router(tags=["workspaces"])
+
+MAX_DELETED_AT_ONCE = 10_000
+
+
+class Filters(Schema):
+    label: list[Text] = Field([], max_length=64, description="`key=value`, or `key`; all must match")
+    state: list[State] = Field([], max_length=20, description="Any may match")
+    runtime: RuntimeName | None = None
+    name: Text | None = Field(None, max_length=63, description="A part of the name")
+
+    def of(self, caller: Caller) -> QuerySet[Workspace]:
+        conditions = {"state__in": self.state, "runtime": self.runtime, "name__icontains": self.name}
+        rows = access.labelled(access.workspaces(caller), self.label)
+        return rows.filter(**{name: value for name, value in conditions.items() if value})
+
+
+class Deleted(Schema):
+    deleted: list[UUID]
+
+
+class RuntimeOut(Schema):
+    runtime: str
+    isolation: str
+    default: bool
+    available: bool
+    detail: str
+    capabilities: dict[str, bool | str]
+
+
+class Metrics(Schema):
+    current: metrics.Sample | None = Field(description="Null unless it is running")
+    items: list[metrics.Sample] = Field(description="The last hour that it ran, oldest first")
+
+
+async def reply(asked: Workspace, wait: bool) -> WorkspaceOut:
+    return await db(representations.workspace, await waiting.carried_out(asked) if wait else asked)
+
+
+@router.post("/workspaces", response={201: WorkspaceOut})
+async def create_workspace(
+    request: ApiRequest,
+    body: WorkspaceIn | None = None,
+    wait: bool = True,
+    key: Text = Header("", alias="Idempotency-Key", max_length=255),  # type: ignore[type-arg]
+) -> Status[WorkspaceOut]:
+    """Once this has answered, the first command works."""
+    return Status(201, await reply(await db(creation.create, request.auth, body or WorkspaceIn(), key), wait))
+
+
+@router.get("/workspaces", response=Page[WorkspaceOut])
+async def list_workspaces(request: ApiRequest, filters: Query[Filters], paging: Query[Paging]) -> dict[str, Any]:
+    def read() -> dict[str, Any]:
+        found = page(filters.of(request.auth), paging)
+        return found | {"items": representations.workspaces(found["items"])}
+
+    return await db(read)
+
+
+@router.delete("/workspaces", response=Deleted)
+async def delete_by_label(request: ApiRequest, filters: Query[Filters], wait: bool = True) -> dict[str, Any]:
+    """Delete every workspace that matches. At least one `label` is needed."""
+    request.auth.require("write")
+    if not filters.label:
+        raise Invalid("label: give at least one, as label=key=value, to say which workspaces to delete.")
+    matching = await db(lambda: list(filters.of(request.auth)[:MAX_DELETED_AT_ONCE]))
+    asked = [await db(lifecycle.request, request.auth, workspace, "delete") for workspace in matching]
+    if wait:
+        await asyncio.gather(*map(waiting.settled, asked))
+    return {"deleted": [workspace.id for workspace in asked]}
+
+
+@router.get("/workspaces/{id}", response=WorkspaceOut)
+async def get_workspace(request: ApiRequest, id: Text) -> WorkspaceOut:
+    """Here and everywhere, `id` may also be the workspace's name. Looking does not keep it awake."""
+    workspace = await db(access.workspace, request.auth, id)
+    shown = await db(representations.workspace, workspace)
+    shown.awake_because = await leases.awake_because(workspace)
+    return shown
+
+
+@router.patch("/workspaces/{id}", response=WorkspaceOut)
+async def change_workspace(request: ApiRequest, id: Text, body: WorkspacePatch, wait: bool = True) -> WorkspaceOut:
+    asked = await db(lambda: changes.update(request.auth, access.workspace(request.auth, id, "write"), body))
+    return await reply(asked, wait)
+
+
+@router.delete("/workspaces/{id}", response={204: None})
+async def delete_workspace(request: ApiRequest, id: Text, wait: bool = True) -> Status[None]:
+    """At once, from any state, with its root disk and memory. Its volumes are detached and kept."""
+    asked = await _ask(request.auth, id, "delete")
+    if wait:
+        await waiting.settled(asked)
+    return Status(204, None)
+
+
+@router.post("/workspaces/{id}/suspend", response=WorkspaceOut)
+async def suspend(request: ApiRequest, id: Text, wait: bool = True) -> WorkspaceOut:
+    """Keep its processes, and stop paying for its CPU."""
+    return await reply(await _ask(request.auth, id, "suspend"), wait)
+
+
+@router.post("/workspaces/{id}/resume", response=WorkspaceOut)
+async def resume(request: ApiRequest, id: Text, wait: bool = True) -> WorkspaceOut:
+    return await reply(await _ask(request.auth, id, "resume"), wait)
+
+
+@router.post("/workspaces/{id}/stop", response=WorkspaceOut)
+async def stop(request: ApiRequest, id: Text, wait: bool = True) -> WorkspaceOut:
+    """End its processes, and keep its disks."""
+    return await reply(await _ask(request.auth, id, "stop"), wait)
+
+
+@router.post("/workspaces/{id}/start", response=WorkspaceOut)
+async def start(request: ApiRequest, id: Text, wait: bool = True) -> WorkspaceOut:
+    return await reply(await _ask(request.auth, id, "start"), wait)
+
+
+@router.get("/workspaces/{id}/metrics", response=Metrics)
+async def get_metrics(request: ApiRequest, id: Text) -> dict[str, Any]:
+    workspace = await db(access.workspace, request.auth, id)
+    samples = await metrics.recent(workspace)
+    return {"current": samples[-1] if samples and workspace.state == State.RUNNING else None, "items": samples}
+
+
+@router.get("/runtimes", response=Page[RuntimeOut])
+async def list_runtimes(request: ApiRequest) -> dict[str, Any]:
+    """The isolation that each runtime really has here, and whether you may use it."""
+    offers = await db(hosts.offers, request.auth)
+    return {
+        "items": [
+            {
+                "runtime": offer.runtime,
+                "isolation": offer.isolation,
+                "default": offer is offers[0] and not offer.refusal and offer.isolation in hosts.PREFERENCE,
+                "available": not offer.refusal,
+                "detail": offer.refusal or offer.detail,
+                "capabilities": offer.host.runtimes[offer.runtime]["capabilities"],
+            }
+            for offer in offers
+        ]
+    }
+
+
+async def _ask(caller: Caller, reference: str, action: lifecycle.Action) -> Workspace:
+    return await db(lambda: lifecycle.request(caller, access.workspace(caller, reference, "write"), action))

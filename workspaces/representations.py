@@ -1,0 +1,127 @@
+"""How workspaces, volumes and events look in replies."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.db.models import prefetch_related_objects
+from pydantic import BaseModel, ConfigDict, Field
+
+from workspaces.models import Attachment, Event, Volume, Workspace
+from workspaces.states import Memory, State
+
+
+class Out(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    @classmethod
+    def of(cls, row: Any, **fields: Any) -> Any:
+        return cls(**{name: getattr(row, name) for name in cls.model_fields if hasattr(row, name)} | fields)
+
+
+class AttachmentOut(Out):
+    volume: UUID
+    workspace: UUID
+    path: str
+    read_only: bool
+    state: str
+
+
+class WorkspaceOut(Out):
+    id: UUID
+    name: str
+    state: State
+    reason: str = Field(description="Why it is in this state, where that is not plain")
+    memory: Memory | None = Field(description="Where a suspended workspace's memory is")
+    memory_lost: str = Field(description="Why its last start could not bring its processes back")
+    runtime: str
+    isolation: str = Field(description="`kvm`, `emulated`, `gvisor` or `container`")
+    host: str
+    image: str
+    cpu: int
+    memory_mib: int
+    disk_gib: int
+    max_processes: int
+    disk_io_mibps: int
+    read_only_root: bool
+    scratch_mib: int
+    env_names: list[str] = Field(description="Values are not shown, since they often hold credentials")
+    labels: dict[str, str]
+    network: dict[str, Any]
+    volumes: list[AttachmentOut]
+    idle_timeout_s: int
+    awake_because: list[str] | None = Field(None, description="What holds off the idle timer; only in a GET of one")
+    expires_at: datetime | None
+    on_expiry: str
+    created_at: datetime
+    started_at: datetime | None
+
+
+class VolumeOut(Out):
+    id: UUID
+    name: str
+    state: str
+    reason: str
+    size_gib: int
+    family: str | None = Field(description="`block` for microVMs, `host` for the others; null until first attached")
+    labels: dict[str, str]
+    attachments: list[AttachmentOut]
+    created_at: datetime
+
+
+class EventOut(Out):
+    id: int
+    workspace_id: UUID
+    workspace_name: str
+    kind: str
+    state: State
+    memory: Memory | None
+    message: str
+    actor: str
+    created_at: datetime
+
+
+class LeaseOut(Out):
+    id: UUID
+    reason: str
+    expires_at: datetime
+
+
+def workspaces(rows: list[Workspace]) -> list[WorkspaceOut]:
+    prefetch_related_objects(rows, "attachments")
+    return [
+        WorkspaceOut.of(
+            row,
+            host=row.host.name,
+            memory=row.memory or None,
+            env_names=sorted(row.env),
+            volumes=[_attachment(each) for each in row.attachments.all()],
+        )
+        for row in rows
+    ]
+
+
+def workspace(row: Workspace) -> WorkspaceOut:
+    return workspaces([row])[0]
+
+
+def volumes(rows: list[Volume]) -> list[VolumeOut]:
+    prefetch_related_objects(rows, "attachments")
+    return [
+        VolumeOut.of(row, family=row.family or None, attachments=[_attachment(each) for each in row.attachments.all()])
+        for row in rows
+    ]
+
+
+def volume(row: Volume) -> VolumeOut:
+    return volumes([row])[0]
+
+
+def event(row: Event) -> EventOut:
+    return EventOut.of(row, workspace_name=row.workspace.name, memory=row.memory or None)
+
+
+def _attachment(row: Attachment) -> AttachmentOut:
+    return AttachmentOut(
+        volume=row.volume_id, workspace=row.workspace_id, path=row.path, read_only=row.read_only, state=row.state
+    )

@@ -1,0 +1,31 @@
+"""What Celery runs. Each task is safe to run twice, or at the same time as itself."""
+
+from typing import Any
+from uuid import UUID
+
+from celery.signals import worker_ready
+
+from common.celery import app
+from workspaces import enforcement
+from workspaces.worker import steps, volume_steps
+from workspaces.worker.watch import Watch
+
+
+@app.task
+def advance(workspace_id: str) -> None:
+    steps.advance(UUID(workspace_id))
+
+
+@app.task
+def advance_volume(volume_id: str) -> None:
+    volume_steps.advance(UUID(volume_id))
+
+
+@app.task
+def sweep() -> None:
+    enforcement.sweep()
+
+
+@worker_ready.connect
+def watch_this_host(**_: Any) -> None:
+    Watch().start()

@@ -1,0 +1,27 @@
+"""Suspending workspaces that have nothing to do."""
+
+from workspaces import leases
+from workspaces.guests import agent_of
+from workspaces.models import Workspace
+from workspaces.states import State
+from workspaces.transitions import Unchanged, changing
+
+_ANSWER_TIMEOUT_S = 5
+_RETRY_S = 60
+
+
+def suspend_if_idle(workspace: Workspace) -> float:
+    """Returns how many seconds may pass before it is worth asking again."""
+    timeout_s = workspace.idle_timeout_s
+    activity = leases.Activity.model_validate(
+        agent_of(workspace).call_blocking("activity", timeout_s=_ANSWER_TIMEOUT_S)
+    )
+    if activity.busy:
+        return timeout_s
+    if activity.idle_s < timeout_s:
+        return timeout_s - activity.idle_s
+    with changing(workspace) as change:
+        if change.workspace.run != workspace.run or leases.held(workspace).exists():
+            raise Unchanged
+        change.want(State.SUSPENDED, f"Idle for {timeout_s} s.", only_if_idle=True)
+    return _RETRY_S if workspace.reason else 1  # the last suspend failed

@@ -1,0 +1,31 @@
+"""Telling the database what this host can do."""
+
+import os
+from dataclasses import asdict
+
+from django.conf import settings
+
+from machines import artifacts, runtimes, store
+from machines.cgroups import MIB
+from workspaces.models import Host, Image
+
+
+def register() -> Host:
+    """Leaves `last_seen_at` alone: until the worker has looked, it is when this host's guests last surely ran."""
+    layout = settings.LAYOUT
+    found = {name: runtimes.runtime(layout, name) for name in runtimes.NAMES}
+    facts = {
+        "cpu": len(os.sched_getaffinity(0)),
+        "memory_mib": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // MIB,
+        "free_bytes": store.free_bytes(layout),
+        "runtimes": {
+            name: {**asdict(runtime.probe()), "capabilities": asdict(runtime.capabilities)}
+            for name, runtime in found.items()
+        },
+    }
+    host, _ = Host.objects.update_or_create(name=settings.ROOST_HOST_NAME, defaults=facts)
+    for name, image in artifacts.builtin_images(layout).items():
+        config = {"env": image.env, "user": image.user, "workdir": image.workdir}
+        defaults = {"key": image.key, "config": config, "size_bytes": image.size_bytes}
+        Image.objects.update_or_create(team=None, name=name, defaults=defaults)
+    return host

@@ -1,0 +1,195 @@
+"""One function for each passing state. Any of them may run again after a crash at any point."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from uuid import UUID
+
+from django.db import OperationalError
+
+from machines.errors import GuestUnreachable, MachineError
+from machines.runtimes.base import Status
+from workspaces import network
+from workspaces.guests import agent_of
+from workspaces.models import Workspace
+from workspaces.models.workspaces import PENDING
+from workspaces.states import Memory, State
+from workspaces.transitions import Change, Unchanged, changing
+from workspaces.worker.lease import leased
+from workspaces.worker.machine import runtime_of, set_up, spec_of, status_of
+from workspaces.worker.mounts import Mounts
+
+log = logging.getLogger(__name__)
+
+
+def advance(workspace_id: UUID) -> None:
+    """Take steps until the workspace has settled."""
+    pending = Workspace.objects.filter(PENDING, pk=workspace_id).select_related("host")
+    while True:
+        with leased(workspace_id) as had:
+            if not had:
+                return
+            while workspace := pending.first():
+                _take_step(workspace)
+        if not pending.exists():  # a wake-up may have found the lease held, after the last look above
+            return
+
+
+def _take_step(workspace: Workspace) -> None:
+    try:
+        _STEPS[workspace.state](workspace)
+    except OperationalError:
+        raise  # the next sweep takes the step again
+    except Exception as error:
+        if workspace.state == State.DELETING:
+            raise
+        known = isinstance(error, MachineError)
+        log.error("%s failed while %s: %s", workspace.id, workspace.state, error, exc_info=not known)
+        _fail(workspace, str(error) if known else "Roost itself failed. The operator's log has the cause.")
+
+
+@contextmanager
+def _reporting(workspace: Workspace) -> Iterator[Change]:
+    """A step that a delete or a deadline has overtaken changes nothing."""
+    with changing(workspace) as change:
+        change.wakes_worker = False
+        overtaken = change.workspace.run != workspace.run
+        yield Change(workspace) if overtaken else change
+        if overtaken:
+            raise Unchanged
+
+
+def _start(workspace: Workspace) -> None:
+    runtime, mounts = runtime_of(workspace), Mounts(workspace)
+    runtime.create(spec_of(workspace))
+    has_memory = workspace.state == State.RESUMING or status_of(workspace) != Status.OFF
+    mounts.prepare(grow=not has_memory)
+    started = runtime.start(spec_of(workspace, mounts.before if has_memory else mounts.after))
+    if has_memory:
+        refusal = _apply(workspace, mounts)
+    else:
+        set_up(workspace)
+        mounts.finish()
+        refusal = ""
+    with _reporting(workspace) as change:
+        _applied(change, workspace, refusal)
+        if started.booted and (started.memory_lost or workspace.state == State.RESUMING):
+            cause = started.memory_lost or "Its memory was lost."
+            change.workspace.memory_lost = f"{cause} It booted from its disks: files are kept, processes are not."
+            change.note("memory_lost", change.workspace.memory_lost)
+        else:
+            change.workspace.memory_lost = ""
+        change.arrive(State.RUNNING)
+
+
+def _revise(workspace: Workspace) -> None:
+    try:
+        refusal = _apply(workspace, Mounts(workspace))
+    except GuestUnreachable as error:  # no reason to end a guest that is only slow, or that is about to be rebooted
+        refusal = str(error)
+    with _reporting(workspace) as change:
+        _applied(change, workspace, refusal)
+
+
+def _suspend(workspace: Workspace) -> None:
+    runtime, refusal = runtime_of(workspace), None
+    if status_of(workspace) == Status.RUNNING:
+        if workspace.applied_revision < workspace.revision:
+            with suppress(GuestUnreachable):
+                refusal = _apply(workspace, Mounts(workspace))
+        if not _quiesce(workspace):
+            with _reporting(workspace) as change:
+                _keep_running(change, "")
+            return
+    spec = spec_of(workspace, Mounts(workspace).before)
+    try:
+        memory = Memory(runtime.suspend(spec))
+    except MachineError as error:
+        if status_of(workspace) != Status.RUNNING:
+            raise
+        set_up(workspace)
+        with _reporting(workspace) as change:
+            _keep_running(change, f"Could not suspend. {error}")
+        return
+    network.disconnect(workspace)
+    with _reporting(workspace) as change:
+        if refusal is not None:
+            _applied(change, workspace, refusal)
+        change.arrive(State.SUSPENDED, workspace.reason, memory)
+
+
+def _stop(workspace: Workspace) -> None:
+    runtime_of(workspace).stop(spec_of(workspace, Mounts(workspace).all))
+    network.disconnect(workspace)
+    with _reporting(workspace) as change:
+        Mounts(workspace).finish()
+        change.arrive(State.STOPPED, workspace.reason)
+    Mounts(workspace).prepare(grow=True)
+
+
+def _delete(workspace: Workspace) -> None:
+    runtime, mounts = runtime_of(workspace), Mounts(workspace)
+    if mounts.all:  # its volumes live on, and must get what the guest has not flushed yet
+        with suppress(MachineError):
+            runtime.stop(spec_of(workspace, mounts.all))
+    runtime.destroy(str(workspace.id))
+    network.forget(workspace)
+    with _reporting(workspace) as change:
+        workspace.attachments.all().delete()
+        workspace.leases.all().delete()
+        change.workspace.slot = None
+        change.arrive(State.DELETED, workspace.reason)
+
+
+def _fail(workspace: Workspace, reason: str) -> None:
+    """A failed workspace holds no quota, so it keeps no process. Saved memory stays for the next start."""
+    try:
+        if status_of(workspace) != Status.SAVED:
+            runtime_of(workspace).stop(spec_of(workspace, Mounts(workspace).all))
+        network.disconnect(workspace)
+    except (MachineError, OSError) as error:
+        log.error("Could not stop the failed workspace %s: %s", workspace.id, error)
+    with _reporting(workspace) as change:
+        change.fail(reason)
+
+
+def _apply(workspace: Workspace, mounts: Mounts) -> str:
+    """Bring a running guest up to the workspace's revision. Returns why a part was refused."""
+    runtime = runtime_of(workspace)
+    if runtime.capabilities.live_resize and workspace.applied_revision < workspace.revision:
+        runtime.apply_limits(spec_of(workspace, mounts.before))
+    set_up(workspace)
+    return mounts.apply()
+
+
+def _applied(change: Change, workspace: Workspace, refusal: str) -> None:
+    change.workspace.applied_revision, change.workspace.change_error = workspace.revision, refusal
+    if refusal:
+        change.note("refused", refusal)
+
+
+def _quiesce(workspace: Workspace) -> bool:
+    """Have the guest flush its disks and turn work away. False if it has found work since it was seen idle."""
+    args = {"if_idle_s": workspace.idle_timeout_s} if workspace.only_if_idle else {}
+    try:
+        return bool(agent_of(workspace).call_blocking("quiesce", args).get("quiesced")) or not args
+    except MachineError as error:
+        # An interrupted suspend leaves the guest paused, and a hostile one must not stay awake by keeping silent.
+        log.warning("Suspending %s without its agent's help: %s", workspace.id, error)
+        return True
+
+
+def _keep_running(change: Change, reason: str) -> None:
+    if change.workspace.wanted == State.SUSPENDED:
+        change.workspace.wanted = State.RUNNING
+    change.arrive(State.RUNNING, reason)
+
+
+_STEPS: dict[str, Callable[[Workspace], None]] = {
+    State.STARTING: _start,
+    State.RESUMING: _start,
+    State.RUNNING: _revise,
+    State.SUSPENDING: _suspend,
+    State.STOPPING: _stop,
+    State.DELETING: _delete,
+}

@@ -1,0 +1,130 @@
+"""A thread in each host's worker that compares the database with what really runs."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import Q
+from django.utils import timezone
+from pydantic import ValidationError
+
+from common.celery import wake
+from machines import store
+from machines.errors import MachineError
+from machines.runtimes.base import Status
+from workspaces import metrics, network, transitions, volumes
+from workspaces.models import Host, Volume, Workspace
+from workspaces.models.workspaces import PENDING
+from workspaces.states import Memory, State
+from workspaces.transitions import Unchanged, changing
+from workspaces.worker import idleness
+from workspaces.worker.lease import leased
+from workspaces.worker.machine import runtime_of, status_of
+
+log = logging.getLogger(__name__)
+
+EVERY_S = 1
+NETWORK_EVERY_S = 2
+MAX_CRASHES, CRASH_WINDOW = 5, timedelta(minutes=2)
+_CRASHED = "The workspace ended unexpectedly, and boots again from its disks."
+
+
+class Watch:
+    def __init__(self) -> None:
+        # Guests answer as slowly as they like, so they are asked on the side.
+        self._askers = ThreadPoolExecutor(8, thread_name_prefix="watch")
+        self._asked: dict[tuple[Any, ...], Future[float]] = {}
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="watch", daemon=True).start()
+
+    def _run(self) -> None:
+        while True:
+            try:
+                self._look(Host.objects.get(name=settings.ROOST_HOST_NAME))
+            except Exception:
+                log.exception("Could not look over the host")
+            finally:
+                connection.close()
+            time.sleep(EVERY_S)
+
+    def _look(self, host: Host) -> None:
+        here = Workspace.objects.filter(host=host)
+        live = here.filter(Q(state=State.RUNNING) | Q(state=State.SUSPENDED, memory=Memory.RESIDENT))
+        jobs: dict[tuple[Any, ...], Callable[[], float]] = {("network",): _sweep_network}
+        for workspace in live:
+            if status_of(workspace) == Status.OFF:
+                _mourn(workspace, host)
+            elif workspace.state == State.RUNNING:
+                jobs["metrics", workspace.id, workspace.run] = partial(_sample, workspace)
+                if timeout_s := workspace.idle_timeout_s:
+                    jobs["idle", workspace.id, workspace.run, timeout_s] = partial(idleness.suspend_if_idle, workspace)
+        self._ask_when_due(jobs)
+        Host.objects.filter(pk=host.pk).update(
+            last_seen_at=timezone.now(), free_bytes=store.free_bytes(settings.LAYOUT)
+        )
+        for task, rows in (
+            (transitions.ADVANCE, here.filter(PENDING, moved_at__lt=timezone.now() - timedelta(seconds=EVERY_S))),
+            (volumes.ADVANCE, Volume.objects.filter(host=host, state__in=Volume.PASSING)),
+        ):
+            for row_id in rows.values_list("pk", flat=True):
+                with leased(row_id) as unattended:
+                    pass
+                if unattended:  # its wake-up was lost, or its worker died
+                    wake(task, row_id, host=host.name)
+
+    def _ask_when_due(self, jobs: dict[tuple[Any, ...], Callable[[], float]]) -> None:
+        """Each job says how long to wait before its next turn."""
+        self._asked = {key: asked for key, asked in self._asked.items() if key in jobs}
+        for key, job in jobs.items():
+            asked = self._asked.get(key)
+            if asked is None or (asked.done() and asked.result() <= time.monotonic()):
+                self._asked[key] = self._askers.submit(_next_turn, job)
+
+
+def _next_turn(job: Callable[[], float]) -> float:
+    wait_s = 5.0
+    try:
+        wait_s = job()
+    except (MachineError, ValidationError) as error:
+        log.info("A guest gave no usable answer: %s", error)
+    except Exception:
+        log.exception("A periodic job failed")
+    finally:
+        connection.close()
+    return time.monotonic() + wait_s
+
+
+def _sweep_network() -> float:
+    network.sweep()
+    return NETWORK_EVERY_S
+
+
+def _sample(workspace: Workspace) -> float:
+    metrics.record(workspace, runtime_of(workspace).usage(str(workspace.id)).cpu_seconds)
+    return metrics.EVERY_S
+
+
+def _mourn(workspace: Workspace, host: Host) -> None:
+    """Its processes are gone. They were last known to live at the host's previous look."""
+    with leased(workspace.id) as had, changing(workspace) as change:
+        if not had or change.workspace.run != workspace.run:
+            raise Unchanged
+        change.at = max(host.last_seen_at, workspace.moved_at)
+        if workspace.state == State.SUSPENDED:
+            change.workspace.memory = Memory.LOST
+            change.begin()
+            return
+        crashes = workspace.events.filter(message=_CRASHED, created_at__gt=timezone.now() - CRASH_WINDOW)
+        if crashes.count() < MAX_CRASHES:
+            change.move(State.STARTING, _CRASHED)
+        else:
+            change.move(State.STOPPING, f"It ended unexpectedly {MAX_CRASHES} times in a row. Its files are kept.")
+            change.workspace.wanted = State.STOPPED
