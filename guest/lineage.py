@@ -1,7 +1,7 @@
 """Finds all that a command has started, in guests that have no cgroups to do it with.
 
-Each command gets a number of its own as its soft limit on file locks. Linux ignores that limit, but hands it down
-through fork, exec, setsid and `env -i`.
+Each command gets a number of its own as its soft limit on resident memory. Linux and gVisor ignore that limit, but
+hand it down through fork, exec, setsid and `env -i`.
 """
 
 import itertools
@@ -15,10 +15,9 @@ from contextlib import contextmanager, suppress
 
 from guest import users
 
-_RLIMIT_LOCKS = 10
 _MAX_ROUNDS = 20
-_UNMARKED = resource.getrlimit(_RLIMIT_LOCKS)
-_marks = itertools.count(2**30)
+_UNMARKED = resource.getrlimit(resource.RLIMIT_RSS)
+_marks = itertools.count(2**50)  # so high that programs which size buffers by it take it for no limit
 
 
 @contextmanager
@@ -27,13 +26,13 @@ def marking() -> Iterator[int]:
     try:
         yield remark(0)
     finally:
-        resource.setrlimit(_RLIMIT_LOCKS, _UNMARKED)
+        resource.setrlimit(resource.RLIMIT_RSS, _UNMARKED)
 
 
 def remark(pid: int) -> int:
     """Give a new mark to a process of the calling thread's user, and so to its children from now on."""
     mark = next(_marks)
-    resource.prlimit(pid, _RLIMIT_LOCKS, (mark, _UNMARKED[1]))
+    resource.prlimit(pid, resource.RLIMIT_RSS, (mark, _UNMARKED[1]))
     return mark
 
 
@@ -52,7 +51,7 @@ def read(pid: int | str, name: str) -> bytes:
 
 
 def mark_of(pid: int) -> int | None:
-    found = re.search(rb"Max file locks +(\d+) ", read(pid, "limits"))
+    found = re.search(rb"Max resident set +(\d+) ", read(pid, "limits"))
     return int(found[1]) if found else None
 
 

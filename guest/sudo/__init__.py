@@ -11,5 +11,3 @@ ADDRESS = "\0roost-sudo"
 """Abstract, so that no `rm` can take it away."""
 STATUS = struct.Struct("i")
 FORWARDED_SIGNALS = (SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2)
-RLIMIT_LOCKS = 10
-"""Carries the mark by which `guest.lineage` finds what a command has started."""

@@ -106,7 +106,7 @@ def _ask(helper: socket.socket, terminal: Terminal | None) -> None:
         "arguments": sys.argv[1:],
         "env": dict(os.environ),
         "umask": os.umask(0),
-        "lineage": resource.getrlimit(sudo.RLIMIT_LOCKS),
+        "lineage": resource.getrlimit(resource.RLIMIT_RSS),  # the mark of `guest.lineage`
         "terminal": terminal is not None,
     }
     helper.sendmsg([b"\0"], [(socket.SOL_SOCKET, kind, value) for kind, value in enclosed])

@@ -62,7 +62,7 @@ def _serve(client: socket.socket) -> int:
             os.write(1, os.fsencode(f"{command}\n" if command else ""))
             return 0
         os.umask(request["umask"] | 0o022)
-        resource.setrlimit(sudo.RLIMIT_LOCKS, request["lineage"])
+        resource.setrlimit(resource.RLIMIT_RSS, request["lineage"])
         in_foreground = request["terminal"] and "b" not in parsed.flags
         if in_foreground:
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
