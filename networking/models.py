@@ -8,7 +8,7 @@ from django.db import models
 from django.utils import timezone
 
 from machines.network import policy
-from machines.network.egress.routes import REASONS
+from machines.network.egress.routes import REASONS, Target
 from networking import sealing
 
 
@@ -106,3 +106,10 @@ class Connection(models.Model):
     @property
     def is_domain(self) -> bool:
         return policy.domain(self.host) is not None
+
+    def is_kept_out_by(self, rules: policy.Policy) -> bool:
+        """Whether it is the workspace's own lists that refuse it, even now."""
+        if self.reason not in ("not_allowed", "denied", "network_off") or self.host == "*" or rules.mode == "none":
+            return False
+        target = Target.of_host(self.host, self.port)
+        return not rules.permits(target.name, target.address)

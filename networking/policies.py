@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from ipaddress import ip_network
 from typing import Any
 from uuid import UUID
 
@@ -9,7 +10,8 @@ from django.db.models import Q
 
 from accounts.callers import Caller
 from billing import limits
-from common.errors import Forbidden, Invalid
+from common.errors import Conflict, Forbidden, Invalid
+from machines.network.egress.routes import REASONS
 from machines.network.policy import MODES, BoundSecret, Mode, Policy
 from networking import vault
 from networking.models import NamedList, Secret
@@ -26,12 +28,12 @@ def clean(caller: Caller, wanted: NetworkIn | None, current: Settings | None) ->
     before = current or {"mode": most_open, "allow": []}
     changed = wanted.model_dump(exclude_none=True) if wanted else {}
     if not current and "mode" not in changed and (changed.get("allow") or changed.get("lists")):
-        changed["mode"] = _most_closed("allowlist", most_open)  # whoever lists what is allowed does not mean all
+        changed["mode"] = most_closed("allowlist", most_open)  # whoever lists what is allowed does not mean all
     after = {name: value for name, value in (before | changed).items() if value or name == "allow"}
     if after == before:
         return after
     caller.require("write")  # on the whole team: a key that a guest holds must not open that guest's own cage
-    if after["mode"] != before["mode"] and after["mode"] != _most_closed(after["mode"], most_open):
+    if after["mode"] != before["mode"] and after["mode"] != most_closed(after["mode"], most_open):
         message = f"The team's plan allows no network mode more open than {most_open}. Ask a Roost admin."
         raise Forbidden(message, code="network_mode_forbidden")
     for field, rows in (("lists", NamedList.objects), ("secrets", caller.team.secrets)):
@@ -43,7 +45,7 @@ def clean(caller: Caller, wanted: NetworkIn | None, current: Settings | None) ->
 
 def mode_in_force(team_id: UUID, settings: Settings) -> Mode:
     most_open = limits.of(team_id).network_mode
-    return _most_closed(settings.get("mode", most_open), most_open)
+    return most_closed(settings.get("mode", most_open), most_open)
 
 
 def build(team_id: UUID, settings: Settings, hostname: str = "") -> tuple[Policy, dict[str, str]]:
@@ -69,6 +71,14 @@ def for_job(team_id: UUID, settings: Settings | None = None) -> Policy:
     return Policy(mode_in_force(team_id, settings), allowed(settings), settings.get("deny", []))
 
 
+def require_effective(team_id: UUID, settings: Settings, rule: str) -> None:
+    """Refuse an allow rule that would be stored and change nothing."""
+    policy = for_job(team_id, settings)
+    name, address = (None, ip_network(rule)[0]) if "/" in rule else (rule, None)
+    if not policy.permits(name, address):
+        raise Conflict(f"{rule} would stay closed. {REASONS[policy.refusal(name, address)]}", code="rule_overridden")
+
+
 def allowed(settings: Settings) -> list[str]:
     lists = NamedList.objects.filter(name__in=settings.get("lists", ()))
     return [*settings.get("allow", ()), *(entry for named in lists for entry in named.entries)]
@@ -87,5 +97,5 @@ def _open(secrets: Iterable[Secret]) -> tuple[list[BoundSecret], dict[str, str]]
     return bound, variables
 
 
-def _most_closed(*modes: str) -> Mode:
+def most_closed(*modes: str) -> Mode:
     return next(mode for mode in MODES if mode in modes)

@@ -23,6 +23,7 @@ ROUTERS = [
     *(f"workspaces.api.{module.name}" for module in pkgutil.iter_modules(workspaces.api.__path__)),
     "accounts.api",
     "billing.api",
+    "networking.api",
 ]
 
 _ERROR_SCHEMA = {

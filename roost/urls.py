@@ -16,4 +16,6 @@ urlpatterns = [
     path("accounts/", include("accounts.allauth_urls")),
     path("", include("accounts.urls")),
     path("", include("billing.urls")),
+    path("", include("networking.urls")),
+    path("", include("workspaces.pages.network")),
 ]

@@ -1,21 +1,28 @@
 """A workspace's network settings, and how the worker puts them into force."""
 
 import logging
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import Any
+from uuid import UUID
 
 from django.conf import settings
+from django.db.models import F, Q
+from django.dispatch import receiver
+from django.utils import timezone
 
+from accounts import audit
 from accounts.callers import Caller
-from common.errors import Invalid
+from billing import limits
+from common.errors import Conflict, Invalid
 from machines import runtimes
-from machines.network import authority, control, links
+from machines.network import addresses, authority, control, links
 from machines.relay.client import Agent
-from networking import connections, policies
-from networking.schemas import NetworkIn
-
-if TYPE_CHECKING:
-    from workspaces.models import Workspace
+from networking import connections, policies, signals
+from networking.schemas import MAX_RULES, NetworkIn
+from workspaces.models import Workspace
+from workspaces.models.workspaces import PENDING, PRESENT
+from workspaces.states import AWAKE, State
+from workspaces.transitions import changing
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +34,30 @@ def clean(caller: Caller, runtime: str, wanted: NetworkIn | None, current: dict[
     return network
 
 
-def connect(workspace: "Workspace", agent: Agent) -> dict[str, str]:
+def describe(workspace: Workspace) -> dict[str, Any]:
+    joined = workspace.network.get("private_network")
+    return workspace.network | {
+        "mode_in_force": policies.mode_in_force(workspace.team_id, workspace.network),
+        "private_address": str(addresses.private_address(str(workspace.id))) if joined else None,
+    }
+
+
+def allow(caller: Caller, workspace: Workspace, rule: str) -> Workspace:
+    """Add one rule, losing none that someone else adds at the same moment."""
+    with changing(workspace, caller) as change:
+        change.require_present()
+        workspace, current = change.workspace, change.workspace.network
+        if len(current["allow"]) >= MAX_RULES:
+            raise Conflict(f"The allow list has {MAX_RULES} entries. Remove some.", code="too_many_rules")
+        wanted = NetworkIn(allow=[*current["allow"], rule], deny=[it for it in current.get("deny", ()) if it != rule])
+        workspace.network = clean(caller, workspace.runtime, wanted, current)
+        policies.require_effective(workspace.team_id, workspace.network, rule)
+        change.revise()
+        audit.record(caller, "workspace.allow", workspace.name, id=workspace.id, host=rule)
+    return workspace
+
+
+def connect(workspace: Workspace, agent: Agent) -> dict[str, str]:
     """Returns the variables that stand for the workspace's secrets."""
     machine_id, interface = str(workspace.id), _has_interface(workspace.runtime)
     policy, variables = policies.build(workspace.team_id, workspace.network, workspace.name)
@@ -44,19 +74,51 @@ def connect(workspace: "Workspace", agent: Agent) -> dict[str, str]:
     return variables
 
 
-def disconnect(workspace: "Workspace") -> None:
+def disconnect(workspace: Workspace) -> None:
     control.drop(settings.LAYOUT, str(workspace.id))
 
 
-def forget(workspace: "Workspace") -> None:
+def forget(workspace: Workspace) -> None:
     disconnect(workspace)
     connections.forget(workspace.id)
 
 
 def sweep() -> None:
-    with suppress(control.ProxyDown):
-        _, lines = control.collect(settings.LAYOUT)
-        connections.record(lines)
+    """Store the proxy's log, and put right what it lacks after a restart, or after a change of a team's plan."""
+    asked_at = timezone.now()
+    try:
+        serving, lines = control.collect(settings.LAYOUT)
+    except control.ProxyDown:
+        return
+    here = Workspace.objects.filter(PRESENT, host__name=settings.ROOST_HOST_NAME)
+    if lines:
+        present = set(map(str, here.filter(pk__in={line["id"] for line in lines}).values_list("pk", flat=True)))
+        connections.record([line for line in lines if line["id"] in present])
+    awake = set(map(str, here.filter(state__in=AWAKE).values_list("pk", flat=True)))
+    for machine_id in serving.keys() - awake:
+        control.drop(settings.LAYOUT, machine_id)
+    limits_of = cache(limits.of)
+    settled = here.filter(~PENDING, state=State.RUNNING, moved_at__lt=asked_at)
+    for row in settled.values("pk", "team_id", mode=F("network__mode")):
+        if serving.get(str(row["pk"])) != policies.most_closed(row["mode"], limits_of(row["team_id"]).network_mode):
+            _revise(Q(pk=row["pk"]))
+
+
+@receiver(signals.list_changed)
+def _follow_list(name: str, **_: Any) -> None:
+    _revise(Q(network__lists__contains=[name]))
+
+
+@receiver(signals.secret_changed)
+def _follow_secret(team_id: UUID, name: str, all_workspaces: bool, **_: Any) -> None:
+    _revise(Q(team_id=team_id) & (Q() if all_workspaces else Q(network__secrets__contains=[name])))
+
+
+def _revise(which: Q) -> None:
+    # By team, so that two callers take the teams' locks in the same order.
+    for workspace in Workspace.objects.filter(PRESENT, which).order_by("team_id").only("team_id"):
+        with changing(workspace) as change:
+            change.revise()
 
 
 def _has_interface(runtime: str) -> bool:
