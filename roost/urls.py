@@ -1,7 +1,7 @@
-from django.contrib import admin
 from django.http import HttpRequest, JsonResponse
 from django.urls import include, path
 
+from roost import admin
 from roost.api import api
 
 

@@ -24,7 +24,7 @@ def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also run the slow tests, and every runtime")
 
 
-def pytest_configure():
+def set_up_django():
     os.environ.setdefault("ROOST_CACHE_DIR", str(CODE / ".cache"))  # images are built once, not per stack
     settings = scratch.clean_environment() | {
         "DJANGO_SETTINGS_MODULE": "roost.settings",
@@ -35,6 +35,9 @@ def pytest_configure():
     }
     with mock.patch.dict(os.environ, settings, clear=True):
         django.setup()
+
+
+set_up_django()  # not in a hook: the conftest of a folder named on the command line is loaded before any runs
 
 
 def pytest_collection_modifyitems(config, items):

@@ -26,7 +26,7 @@ def parse(schema: type[S], **values: Any) -> S:
 
 
 @contextlib.contextmanager
-def refusals_shown_in(form: forms.Form) -> Iterator[None]:
+def refusals_shown_in(form: forms.BaseForm) -> Iterator[None]:
     """A refusal goes beside the field that it names, or else above the form, and what was typed is kept."""
     try:
         yield
@@ -43,7 +43,7 @@ def submitted(request: HttpRequest) -> Any:
     return request.POST if request.method == "POST" else None
 
 
-def status_of(form: forms.Form) -> int:
+def status_of(form: forms.BaseForm) -> int:
     return 422 if form.errors else 200
 
 

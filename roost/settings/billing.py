@@ -13,3 +13,5 @@ CELERY_BEAT_SCHEDULE |= {
     name: {"task": f"billing.tasks.{name}", "schedule": every_s, "options": {"expires": every_s}}
     for name, every_s in {"check_budgets": 5, "close_invoices": 900}.items()
 }
+
+DATETIME_FORMAT = "j M Y, H:i:s"  # the admin panel's: bills go by the second

@@ -1,0 +1,1 @@
+"""Quotas and money in the admin panel."""
