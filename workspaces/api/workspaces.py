@@ -61,7 +61,7 @@ async def create_workspace(
     request: ApiRequest,
     body: WorkspaceIn | None = None,
     wait: bool = True,
-    key: Text = Header("", alias="Idempotency-Key", max_length=255),  # type: ignore[type-arg]
+    key: str = Header("", alias="Idempotency-Key", max_length=255, pattern="^[ -~]*$"),  # type: ignore[type-arg]
 ) -> Status[WorkspaceOut]:
     """Once this has answered, the first command works."""
     return Status(201, await reply(await db(creation.create, request.auth, body or WorkspaceIn(), key), wait))
