@@ -50,6 +50,15 @@ def read(pid: int | str, name: str) -> bytes:
     return b""
 
 
+def status(pid: int) -> list[bytes]:
+    """The fields of its `stat` that follow its name."""
+    return read(pid, "stat").rpartition(b")")[2].split()
+
+
+def name(pid: int) -> str:
+    return read(pid, "comm").decode(errors="replace").strip()
+
+
 def mark_of(pid: int) -> int | None:
     found = re.search(rb"Max resident set +(\d+) ", read(pid, "limits"))
     return int(found[1]) if found else None
@@ -75,7 +84,7 @@ def family(marks: Collection[int], session: int | None = None, spare: int | None
     """The living processes with one of the marks or in the session, and their descendants, since sudo resets limits."""
     children, found = defaultdict(list), []
     for pid in pids():
-        fields = read(pid, "stat").rpartition(b")")[2].split()
+        fields = status(pid)
         if fields and fields[0] != b"Z" and pid != spare:
             children[int(fields[1])].append(pid)
             if int(fields[3]) == session or mark_of(pid) in marks:

@@ -103,6 +103,11 @@ def spawn(
     return process
 
 
+def exit_code(status: int) -> int:
+    """As a shell would report it."""
+    return status if status >= 0 else 128 - status
+
+
 def reap() -> None:
     with suppress(ChildProcessError):
         while (found := os.waitpid(-1, os.WNOHANG))[0]:

@@ -7,6 +7,7 @@ from guest.registry import at_quiesce, at_setup
 from guest.wire import Message
 
 _timers: set["Timer"] = set()
+_suspended = asyncio.Event()
 
 
 class Timer:
@@ -15,7 +16,8 @@ class Timer:
         self._loop = asyncio.get_running_loop()
         self._handle: asyncio.TimerHandle | None = None
         _timers.add(self)
-        self.resume()
+        if not _suspended.is_set():
+            self.resume()
 
     def resume(self) -> None:
         self._handle = self._handle or self._loop.call_later(self._left_s, self._fire)
@@ -37,11 +39,13 @@ class Timer:
 
 @at_quiesce
 def _pause_all() -> None:
+    _suspended.set()
     for timer in _timers:
         timer.pause()
 
 
 @at_setup
 def _resume_all(settings: Message) -> None:
+    _suspended.clear()
     for timer in _timers:
         timer.resume()

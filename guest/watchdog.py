@@ -50,4 +50,4 @@ def _resident_bytes(pid: int) -> int:
 
 
 def _lives(pid: int) -> bool:
-    return lineage.read(pid, "stat").rpartition(b")")[2].split()[:1] not in ([], [b"Z"])
+    return lineage.status(pid)[:1] not in ([], [b"Z"])

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Self
 
-from guest import activity, logs, memory, pipes, timers, workspace
+from guest import activity, logs, memory, pipes, processes, timers, workspace
 from guest.ptys import Pty
 from guest.registry import Refusal
 from guest.wire import Message
@@ -140,7 +140,7 @@ class Command(ABC):
         reason, message = self._explain(status)
         self.facts.update(
             running=False,
-            exit_code=_TIMED_OUT if self._timed_out else status if status >= 0 else 128 - status,
+            exit_code=_TIMED_OUT if self._timed_out else processes.exit_code(status),
             signal=-status if status < 0 else None,
             reason=reason,
             message=f"{message} {remark}".strip(),

@@ -16,7 +16,7 @@ from guest.registry import Refusal
 from guest.wire import Message
 
 MAX_SESSIONS = 64
-_FOLDER = "/dev/.roost"
+_FOLDER = "/run/.roost-sessions"
 """In memory on every runtime, so that sessions work on a full or read-only disk."""
 _ABORT_ROUNDS, _ABORT_ROUND_S = 8, 0.25
 _ENDING = (signal.SIGKILL, signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from guest import activity, boot, lineage, memory, processes, registry, wire, workspace
+from guest import activity, boot, cpu, lineage, memory, processes, registry, wire, workspace
 from guest.registry import operation
 from guest.server import server
 from guest.stream import Stream
@@ -53,13 +53,16 @@ async def setup(stream: Stream, **settings: Any) -> None:
 
 @operation("activity")
 async def report_activity(stream: Stream) -> Message:
+    cpu.meter.look()
     return {"idle_s": activity.idle_s(), "busy": list(activity.busy.values())[:_MAX_LISTED]}
 
 
 @operation("quiesce")
 async def quiesce(stream: Stream, if_idle_s: float | None = None) -> Message:
-    if not server.quiesced and if_idle_s is not None and (activity.busy or activity.idle_s() < if_idle_s):
-        return {"quiesced": False, "deleted_open_files": []}
+    if not server.quiesced and if_idle_s is not None:
+        cpu.meter.look()
+        if activity.busy or activity.idle_s() < if_idle_s:
+            return {"quiesced": False, "deleted_open_files": []}
     server.set_quiesced(True)  # with no await since the look above, so no work has slipped in
     await registry.at_quiesce.run()
     await asyncio.to_thread(_flush)

@@ -185,7 +185,7 @@ class Terminal:
         self._unlist()
         self.pty.reader.drain()
         self.pty.close()
-        self._exit_code = status if status >= 0 else 128 - status
+        self._exit_code = processes.exit_code(status)
         self._announce()
 
     def _unlist(self) -> None:
