@@ -5,6 +5,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from django.core import signing
 from django.db.models import Model, Q, QuerySet
 from ninja import Schema
+from ninja.params.functions import Header
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from common.errors import Invalid
@@ -29,6 +30,8 @@ def storable(value: T) -> T:
 
 Text = Annotated[str, AfterValidator(storable)]
 """For path and query parameters; bodies get the same check from `Input`."""
+
+IdempotencyKey = Annotated[Text | None, Header(alias="Idempotency-Key", max_length=255)]
 
 
 class Input(BaseModel):

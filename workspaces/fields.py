@@ -17,3 +17,4 @@ Environment = Annotated[
     Field(max_length=500),
 ]
 Timeout = Annotated[float, Field(gt=0, le=MAX_TIMEOUT_S)]
+Position = Annotated[int, Field(ge=0, le=2**50)]

@@ -26,7 +26,7 @@ PATIENCE_S = 30
 """How long a running workspace may stay out of reach, as while the relay restarts."""
 
 _REFUSALS: dict[str, tuple[type[RoostError], str]] = {
-    "ENOENT": (NotFound, "not_found"),
+    "ENOENT": (NotFound, "file_not_found"),
     "ESRCH": (NotFound, "not_found"),
     "EACCES": (Forbidden, "permission_denied"),
     "EPERM": (Forbidden, "permission_denied"),
@@ -43,7 +43,17 @@ _REFUSALS: dict[str, tuple[type[RoostError], str]] = {
     "E2BIG": (TooLarge, "too_large"),
     "EFBIG": (TooLarge, "too_large"),
     "EMSGSIZE": (TooLarge, "too_large"),
+    "ETIMEDOUT": (Conflict, "timeout"),
     "EPROTO": (Unavailable, "agent_failed"),
+    "internal": (Unavailable, "agent_failed"),
+    "lost": (Unavailable, "lost"),
+    "conflict": (Conflict, "idempotency_conflict"),
+    "id_reused": (Conflict, "idempotency_conflict"),
+    "bad_cwd": (Invalid, "bad_cwd"),
+    "unknown_user": (Invalid, "unknown_user"),
+    "unknown_command": (NotFound, "unknown_command"),
+    "unknown_session": (NotFound, "unknown_session"),
+    "unknown_context": (NotFound, "unknown_context"),
 }
 
 

@@ -17,7 +17,7 @@ R = TypeVar("R", bound=BaseModel)
 
 def garbled() -> Unavailable:
     return Unavailable(
-        "The workspace's agent sent a reply that makes no sense. Stop and start the workspace.", code="bad_guest_reply"
+        "The workspace's agent sent a reply that makes no sense. Stop and start the workspace.", code="agent_failed"
     )
 
 

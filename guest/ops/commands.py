@@ -14,6 +14,7 @@ from guest.stream import Stream
 from guest.wire import Message
 
 _END_OF_FILE = b"\x04"
+_QUICK_S = 0.05
 
 
 @operation("commands.start", counts="use")
@@ -26,7 +27,12 @@ async def run(stream: Stream, max_output_bytes: int = DEFAULT_OUTPUT_BYTES, **sp
     _check_cap(max_output_bytes)
     command = table.start(Spec.parse(spec))
     activity.finish(stream)  # the command now speaks for itself
-    await command.ended.wait()
+    try:
+        async with asyncio.timeout(_QUICK_S):
+            await command.ended.wait()
+    except TimeoutError:
+        await stream.note(command.record())  # so that a host that is cut off never starts it in a later boot
+        await command.ended.wait()
     return command.result(max_output_bytes)
 
 

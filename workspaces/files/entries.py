@@ -6,13 +6,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from workspaces import calls
 from workspaces.files import schemas
 from workspaces.files.schemas import Entry
-from workspaces.guests import Guest
-from workspaces.replies import R, checked
+from workspaces.guests import Guest, Interrupted
+from workspaces.replies import R, Reply, checked
 
-_SLOW_S = 3600
-"""For work that grows with the size of a folder."""
+_PATIENCE_S = 660
+"""Longer than any search may take."""
 
 
 def arguments(wanted: BaseModel) -> dict[str, Any]:
@@ -24,7 +25,11 @@ def arguments(wanted: BaseModel) -> dict[str, Any]:
 
 
 async def _ask(guest: Guest, op: str, wanted: BaseModel, shape: type[R], **more: Any) -> R:
-    return checked(shape, await guest.call(f"files.{op}", arguments(wanted) | more, timeout_s=_SLOW_S))
+    return checked(shape, await guest.call(f"files.{op}", arguments(wanted) | more, timeout_s=_PATIENCE_S))
+
+
+async def _do(guest: Guest, op: str, wanted: BaseModel, shape: type[R]) -> R:
+    return checked(shape, await calls.call_once(guest, f"files.{op}", arguments(wanted)))
 
 
 async def stat(guest: Guest, wanted: schemas.StatIn) -> Entry:
@@ -36,15 +41,15 @@ async def list_folder(guest: Guest, wanted: schemas.ListIn) -> schemas.Listing:
 
 
 async def make_folder(guest: Guest, wanted: schemas.FolderIn) -> Entry:
-    return await _ask(guest, "mkdir", wanted, Entry)
+    return await _do(guest, "mkdir", wanted, Entry)
 
 
 async def move(guest: Guest, wanted: schemas.MoveIn) -> Entry:
-    return await _ask(guest, "move", wanted, Entry)
+    return await _do(guest, "move", wanted, Entry)
 
 
 async def link(guest: Guest, wanted: schemas.LinkIn) -> Entry:
-    return await _ask(guest, "link", wanted, Entry)
+    return await _do(guest, "link", wanted, Entry)
 
 
 async def change(guest: Guest, wanted: schemas.ChangeIn) -> Entry:
@@ -52,7 +57,7 @@ async def change(guest: Guest, wanted: schemas.ChangeIn) -> Entry:
 
 
 async def remove(guest: Guest, wanted: schemas.RemoveIn) -> None:
-    await guest.call("files.remove", arguments(wanted), timeout_s=_SLOW_S)
+    await _do(guest, "remove", wanted, Reply)
 
 
 async def find(guest: Guest, wanted: schemas.FindIn) -> schemas.Found:
@@ -64,11 +69,19 @@ async def grep(guest: Guest, wanted: schemas.GrepIn) -> schemas.Matches:
 
 
 async def replace(guest: Guest, wanted: schemas.ReplaceIn) -> schemas.Replaced:
-    return await _ask(guest, "replace", wanted, schemas.Replaced)
+    return await _do(guest, "replace", wanted, schemas.Replaced)
 
 
 async def watch(guest: Guest, wanted: schemas.WatchIn) -> AsyncGenerator[schemas.FileEvent, None]:
-    """Begins with `started`, and ends when the folder goes. It does not keep the workspace awake."""
-    async with guest.open("files.watch", arguments(wanted)) as stream:
-        async for item in stream:
-            yield checked(schemas.FileEvent, item)
+    """Begins with `started`, and ends when the folder goes. It lets the workspace sleep, and says `missed` after."""
+    opening = "started"
+    while True:
+        try:
+            async with guest.open("files.watch", arguments(wanted)) as stream:
+                yield checked(schemas.FileEvent, await anext(stream, None)).model_copy(update={"type": opening})
+                opening = "missed"
+                async for item in stream:
+                    yield checked(schemas.FileEvent, item)
+                return
+        except Interrupted:
+            await guest.rejoin(wake=opening == "started")

@@ -6,11 +6,10 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, Field
 
 from common.api import Input
-from workspaces.fields import Path, User
+from workspaces.fields import Path, Position, User
 from workspaces.replies import Reply
 
 Mode = Annotated[str, Field(pattern=r"^[0-7]{3,4}$", description="In octal, such as `644`")]
-Position = Annotated[int, Field(ge=0, le=2**50)]
 Glob = Annotated[str, Field(min_length=1, max_length=500)]
 Globs = Annotated[list[Glob], Field(max_length=100)]
 Kind = Literal["file", "directory", "symlink", "other"]

@@ -7,6 +7,7 @@ from pydantic import NonNegativeInt
 
 from common.streams import started
 from machines.relay.client import Stream
+from workspaces import calls
 from workspaces.files import schemas
 from workspaces.files.entries import arguments
 from workspaces.guests import Guest
@@ -32,8 +33,8 @@ async def read(guest: Guest, wanted: schemas.ReadIn) -> Download:
     """A refusal is raised here, before the first byte."""
 
     async def chunks() -> AsyncGenerator[bytes, None]:
-        async with guest.open("files.read", arguments(wanted)) as stream:
-            download.size_bytes = size = checked(_Announcement, await anext(stream, None)).size_bytes
+        async with calls.begun(guest, "files.read", arguments(wanted)) as (stream, announcement):
+            download.size_bytes = size = checked(_Announcement, announcement).size_bytes
             passed = 0
             async for chunk in only_bytes(stream):
                 passed += len(chunk)
@@ -50,14 +51,13 @@ async def read(guest: Guest, wanted: schemas.ReadIn) -> Download:
 
 async def write(guest: Guest, wanted: schemas.WriteIn, chunks: AsyncIterable[bytes]) -> schemas.Entry:
     """Makes missing folders. If `chunks` raises or is cancelled, the old file stays as it was."""
-    async with guest.open("files.write", arguments(wanted)) as stream:
-        await anext(stream, None)  # a refusal comes before the body is asked for
+    async with calls.begun(guest, "files.write", arguments(wanted)) as (stream, _):
         return checked(schemas.Entry, await _pour(chunks, stream))
 
 
 async def pack(guest: Guest, wanted: schemas.PackIn) -> Download:
     async def chunks() -> AsyncGenerator[bytes, None]:
-        async with guest.open("files.pack", arguments(wanted)) as stream:
+        async with calls.once(guest, "files.pack", arguments(wanted)) as stream:
             async for chunk in only_bytes(stream):
                 yield chunk
             await stream.result()
@@ -66,7 +66,7 @@ async def pack(guest: Guest, wanted: schemas.PackIn) -> Download:
 
 
 async def unpack(guest: Guest, wanted: schemas.PathIn, chunks: AsyncIterable[bytes]) -> schemas.Unpacked:
-    async with guest.open("files.unpack", arguments(wanted)) as stream:
+    async with calls.once(guest, "files.unpack", arguments(wanted)) as stream:
         return checked(schemas.Unpacked, await _pour(chunks, stream))
 
 

@@ -4,6 +4,7 @@ import re
 from urllib.parse import unquote, urlsplit
 
 from common.errors import Conflict, Invalid, NotFound, RoostError, TooLarge
+from workspaces import calls
 from workspaces.git.schemas import CredentialIn, RepositoryIn
 from workspaces.guests import Guest
 from workspaces.replies import Reply, checked, garbled, only_bytes
@@ -44,7 +45,7 @@ async def run(
         "credential": credential,
     }
     output = bytearray()
-    async with guest.open("git.run", request) as stream:
+    async with calls.once(guest, "git.run", request) as stream:
         async for chunk in only_bytes(stream):
             output += chunk
             if len(output) > MAX_OUTPUT_BYTES:
