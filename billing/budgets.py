@@ -30,8 +30,12 @@ def reached() -> QuerySet[Budget]:
     return Budget.objects.filter(reached_at__gte=periods.midnight(periods.this_month()))
 
 
+def exhausted(team_id: UUID, key_id: UUID | None) -> Budget | None:
+    return reached().filter(Q(key=None) | Q(key=key_id), team_id=team_id).first()
+
+
 def refuse_if_spent(team_id: UUID, key_id: UUID | None) -> None:
-    if budget := reached().filter(Q(key=None) | Q(key=key_id), team_id=team_id).first():
+    if budget := exhausted(team_id, key_id):
         raise Conflict(
             f"{budget} ({dollars(budget.amount)} a month) is spent. Nothing has been deleted. "
             f"Ask {'a Roost admin' if budget.locked else 'a team owner'} to raise it, or wait for next month.",

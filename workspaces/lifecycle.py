@@ -37,10 +37,13 @@ def force(caller: Caller, workspace: Workspace, action: Action) -> Workspace:
 
 
 def wake(caller: Caller | None, workspace: Workspace, *, exporting: bool = False) -> Workspace:
-    """For a use of the workspace, whose right the caller has checked. A stopped workspace stays stopped."""
+    """For a use of the workspace, whose right the caller has checked. A stopped workspace stays stopped.
+
+    The exception is an export under a spent budget, when its team could not start it to get at the files.
+    """
     with changing(workspace, caller) as change:
         change.require_present()
-        if is_off(change.workspace):
+        if is_off(change.workspace) and not (exporting and budgets.exhausted(workspace.team_id, workspace.key_id)):
             raise not_running(change.workspace)
         run(change, "Woken by use.", exporting=exporting)
     return change.workspace

@@ -66,6 +66,7 @@ def test_every_admin_route_refuses_a_team_owner(rest, owner):
         "/admin/teams/{team_id}/limits": {"vcpu": None},
         "/admin/plans/{plan_id}": {"vcpu": None},
         "/admin/invoices/{invoice_id}": {"paid": True},
+        "/admin/network-lists/{name}": {"entries": ["example.com"]},
     }
     values = {"plan_id": 1, "rate_id": 1, "action": "stop", "team_id": owner.team.id}
     statuses = {
