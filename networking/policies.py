@@ -60,7 +60,7 @@ def build(team_id: UUID, settings: Settings, hostname: str = "") -> tuple[Policy
         secrets=bound,
         authority=vault.signer() if bound else "",
         private_network=f"{team_id}/{private_network}" if private_network else "",
-        hostname=hostname.lower(),
+        hostname=hostname,
     )
     return policy, variables
 

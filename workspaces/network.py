@@ -60,13 +60,13 @@ def allow(caller: Caller, workspace: Workspace, rule: str) -> Workspace:
 def connect(workspace: Workspace, agent: Agent) -> dict[str, str]:
     """Returns the variables that stand for the workspace's secrets."""
     machine_id, interface = str(workspace.id), _has_interface(workspace.runtime)
-    policy, variables = policies.build(workspace.team_id, workspace.network, workspace.name)
+    policy, variables = policies.build(workspace.team_id, workspace.network, workspace.hostname)
     try:  # first, so that a guest cannot keep its old policy by not answering
         control.serve(settings.LAYOUT, machine_id, policy, interface=interface)
     except control.ProxyDown as error:  # the workspace runs with no way out until `sweep` finds the proxy again
         log.warning("workspace %s: %s", machine_id, error)
     inside = {
-        "hostname": workspace.name,
+        "hostname": workspace.hostname,
         "link": links.for_guest(machine_id, private_network=bool(policy.private_network)) if interface else None,
         "certificate": policy.authority and authority.certificate(policy.authority),
     }

@@ -1,3 +1,4 @@
+import re
 import uuid
 
 from django.contrib.postgres.indexes import GinIndex
@@ -80,6 +81,10 @@ class Workspace(Owned):
     @property
     def capabilities(self) -> Capabilities:
         return self.host.capabilities(self.runtime)
+
+    @property
+    def hostname(self) -> str:
+        return re.sub("[^a-z0-9]+", "-", self.name.lower()).strip("-") or "workspace"
 
     @property
     def pending(self) -> bool:

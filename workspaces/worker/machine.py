@@ -1,6 +1,5 @@
 """A workspace as its runtime and its agent see it."""
 
-import re
 import secrets
 import time
 from collections.abc import Iterable
@@ -44,7 +43,7 @@ def set_up(workspace: Workspace) -> None:
         env = {**image.get("env", {}), **network.connect(workspace, agent), **workspace.env}
         args = {
             "id": str(workspace.id),
-            "hostname": re.sub("[^a-z0-9]+", "-", workspace.name.lower()).strip("-") or "workspace",
+            "hostname": workspace.hostname,
             "env": env,
             "user": image.get("user", ""),
             "workdir": image.get("workdir", ""),
