@@ -150,7 +150,9 @@ class SessionCommand(Command):
         enter = f"{builtin} cd {shlex.quote(self._cwd)} && " if self._cwd else ""
         variables = "".join(f"{name}={shlex.quote(value)} " for name, value in spec.env.items())
         stderr = "2>&1" if spec.merge_stderr else f"2>|{folder}/stderr"
-        return f"{enter}{variables}{builtin} . {script} {stdin} >|{folder}/stdout {stderr}"
+        # Straight behind `builtin`, bash would drop the variables after the script's first command.
+        source = "command ." if variables else "."
+        return f"{enter}{variables}{builtin} {source} {script} {stdin} >|{folder}/stdout {stderr}"
 
     async def _run(self, line: str) -> None:
         session, status, remark = self._session, 0, ""

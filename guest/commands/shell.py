@@ -59,7 +59,8 @@ class Shell:
         token = self._token.decode()
         if last_status > 0:  # for $?, in a way that `set -e` lets pass
             line = f"(exit {last_status}) && :; {line}"
-        self._tell(f'{line}\n{self.builtin} echo "{token} $?"; \\command printf "{token} lost\\n"')
+        # The redirections fail in a shell that has too few descriptors left to run another script.
+        self._tell(f'{line}\n{self.builtin} echo "{token} $?" <&1 2>&1 >&2; \\command printf "{token} lost\\n"')
         return self._answer
 
     def abort(self) -> None:

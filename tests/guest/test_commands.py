@@ -182,4 +182,4 @@ async def test_a_pipe_loses_nothing_and_waits_for_its_reader(guest, name):
 async def test_a_pipe_is_hung_up_when_its_caller_leaves(guest):
     async with guest.open("commands.pipe", {"command": "sleep 600"}) as stream:
         record = await anext(stream)
-    assert guest.ask("commands.wait", id=record["id"])["signal"] == 1
+    assert (await guest.call("commands.wait", {"id": record["id"]}))["signal"] == 1

@@ -126,7 +126,7 @@ async def test_a_viewer_who_keeps_reading_misses_nothing(view):
 
 
 async def test_a_long_paste_arrives_whole(view, name):
-    paste = "".join(f"{number} żółć €\n" for number in range(55_000)).encode()
+    paste = "".join(f"{number} żółć €\n" for number in range(56_000)).encode()
     assert len(paste) > 2**20
     async with view() as viewer:
         await viewer.stream.send(f"echo REA''DY; cat >/tmp/{name}; md5sum /tmp/{name}\r".encode())
@@ -141,7 +141,7 @@ async def test_a_full_screen_program_is_redrawn_over_its_scrollback(view, name):
         await first.stream.send(f"vi /tmp/{name}\r".encode())
         await first.expect(b"0059")
         for line in range(100, 4100, 100):
-            await first.stream.send(b"%dGzt" % line)
+            await first.stream.send(b"%dGzt\x0c" % line)  # Ctrl-L, or it draws only the digits that differ
             await first.expect(b"0%d" % (line + 50))
     async with view(cols=200, rows=60) as second:
         assert second.seen.index(b"earlier") < second.seen.index(ALTERNATE)
