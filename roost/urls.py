@@ -15,6 +15,7 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("accounts/", include("accounts.allauth_urls")),
     path("", include("accounts.urls")),
+    path("", include("workspaces.urls")),
     path("", include("billing.urls")),
     path("", include("networking.urls")),
     path("", include("workspaces.pages.network")),

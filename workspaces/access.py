@@ -29,6 +29,11 @@ def workspace(caller: Caller, reference: UUID | str, scope: Scope = "read") -> W
     return row
 
 
+def team_of(workspace_id: UUID) -> UUID | None:
+    """For choosing among a signed-in user's teams. It grants nothing."""
+    return Workspace.objects.filter(pk=workspace_id).values_list("team_id", flat=True).first()
+
+
 def volumes(caller: Caller) -> QuerySet[Volume]:
     caller.require("read")
     return Volume.objects.filter(PRESENT, team=caller.team).select_related("host")

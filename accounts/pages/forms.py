@@ -22,7 +22,8 @@ def parse(schema: type[S], **values: Any) -> S:
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         field = str(first["loc"][0]) if first["loc"] else None
-        raise Invalid(f"{field}: {first['msg']}" if field else first["msg"]) from None
+        message = first["msg"].removeprefix("Value error, ")
+        raise Invalid(f"{field}: {message}" if field else message) from None
 
 
 @contextlib.contextmanager
@@ -51,3 +52,9 @@ def go_to(request: HttpRequest, route: str, *args: Any) -> HttpResponse:
     """Load another page, whether the browser or htmx asked."""
     response = redirect(route, *args)
     return HttpResponse(headers={"HX-Redirect": response.url}) if is_htmx(request) else response
+
+
+def changed(response: HttpResponse) -> HttpResponse:
+    """Have the page's live parts look again now."""
+    response["HX-Trigger"] = "changed"
+    return response

@@ -2,7 +2,11 @@
 import { confirmed } from "./confirm.js";
 import { toast } from "./toasts.js";
 
-document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
+const DOUBLE_CLICK_MS = 2000;
+
+document.addEventListener("htmx:responseError", ({ detail: { xhr, elt } }) => {
+  // What the page shows is gone, or closed to this user. A fresh load says which.
+  if (elt.matches("[data-live='subject']") && [403, 404].includes(xhr.status)) return location.reload();
   const explained = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
   toast(explained ? xhr.responseText : `That did not work (HTTP ${xhr.status}). Reload the page and try again.`);
 });
@@ -35,6 +39,14 @@ document.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-copy]");
   if (button) copy(button);
   target.closest("[data-close]")?.closest("dialog").close();
+});
+
+// A double click must not make two of anything.
+const lastSent = new WeakMap();
+document.addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  if (event.timeStamp - lastSent.get(event.target) < DOUBLE_CLICK_MS) event.preventDefault();
+  else lastSent.set(event.target, event.timeStamp);
 });
 
 document.addEventListener("keydown", ({ key }) => {

@@ -1,0 +1,154 @@
+"""Joins one client to one terminal in a guest, and keeps them joined through suspends and restarts."""
+
+import time
+from typing import NoReturn, Protocol
+
+from accounts.callers import Caller
+from common import notices
+from common.db import db
+from common.errors import NotFound
+from common.racing import first
+from guest.wire import Message
+from machines.relay.client import Stream
+from terminals import protocol
+from terminals.flow import Typed, Window
+from workspaces import lifecycle
+from workspaces.guests import PATIENCE_S, Guest, Interrupted
+from workspaces.models import Workspace
+from workspaces.replies import checked
+from workspaces.states import GONE, State
+
+_GUEST_WINDOW_BYTES = 128 * 1024  # what is on its way must be drawn before Ctrl-C shows
+_RETRY_S = 0.2
+
+
+class Client(Protocol):
+    async def show(self, output: bytes) -> None: ...
+
+    async def tell(self, notice: Message) -> None: ...
+
+
+class Bridge:
+    def __init__(
+        self, client: Client, caller: Caller, workspace: Workspace, options: protocol.Options, *, writable: bool
+    ) -> None:
+        self.window = Window()
+        self._client, self._caller, self._workspace, self._options = client, caller, workspace, options
+        self._writable = writable
+        self._typed = Typed()
+        self._news = notices.Subscription()
+        self._wants_it_awake = options.wake and writable
+        self._attached = False
+        self._cut_at: float | None = None
+        self._told = ""
+
+    async def type(self, keys: bytes) -> None:
+        """Keys wake a suspended workspace and then reach its shell. Those for a stopped one are dropped."""
+        if not (keys and self._writable) or lifecycle.is_off(self._workspace):
+            return
+        if not (self._attached or self._wants_it_awake):
+            self._wants_it_awake = True
+            self._news.wake()
+        await self._typed.put(keys)
+
+    async def resize(self, cols: int, rows: int) -> None:
+        self._options.cols, self._options.rows = cols, rows
+        if self._attached and self._writable:
+            await self._typed.put({"cols": cols, "rows": rows})
+
+    async def run(self) -> int:
+        """Returns the shell's exit code."""
+        async with notices.subscribe(self._workspace.topic) as self._news:
+            while True:
+                await self._wait_until_usable()
+                try:
+                    return await first(self._attach(), self._interrupt_when_it_moves())
+                except Interrupted:
+                    self._cut_at = self._cut_at or time.monotonic()
+                    if time.monotonic() - self._cut_at > PATIENCE_S:
+                        raise
+                    if self._is_usable:
+                        await self._news.wait(_RETRY_S)
+
+    @property
+    def _is_usable(self) -> bool:
+        return self._workspace.state == State.RUNNING and not self._workspace.exporting
+
+    async def _reload(self) -> None:
+        self._workspace = await db(Workspace.objects.select_related("host").get, pk=self._workspace.pk)
+
+    async def _wait_until_usable(self) -> None:
+        while True:
+            await self._reload()
+            workspace = self._workspace
+            if self._is_usable:
+                self._wants_it_awake = False
+                if self._cut_at:
+                    await self._say_waiting("Reconnecting to the workspace…")
+                return
+            self._cut_at = None
+            if workspace.state in GONE:
+                raise NotFound("This workspace was deleted.")
+            if lifecycle.is_off(workspace):
+                if not self._options.wait:
+                    raise lifecycle.not_running(workspace)
+                self._typed.clear()
+                self._wants_it_awake = False
+            elif self._wants_it_awake and (workspace.wanted != State.RUNNING or workspace.exporting):
+                await db(lifecycle.wake, self._caller, workspace)
+                continue
+            await self._say_waiting(self._why_waiting())
+            await self._news.wait()
+
+    def _why_waiting(self) -> str:
+        workspace = self._workspace
+        if workspace.pending:
+            return f"{workspace.state.capitalize()}…"
+        if lifecycle.is_off(workspace):
+            return f"{workspace.state.capitalize()}. The terminal opens when the workspace is started."
+        return "Suspended. Press any key to wake it." if self._writable else "Suspended."
+
+    async def _say_waiting(self, message: str) -> None:
+        if message != self._told:
+            self._told = message
+            await self._client.tell({"type": "waiting", "state": self._workspace.state, "message": message})
+
+    async def _interrupt_when_it_moves(self) -> NoReturn:
+        """Letting go before the guest is saved means that later keys wait here, where they can wake it."""
+        run = self._workspace.run
+        while self._workspace.run == run:
+            await self._news.wait()
+            await self._reload()
+        raise Interrupted("The workspace has changed its state.")
+
+    async def _attach(self) -> int:
+        options = self._options
+        args = options.model_dump(exclude={"wake", "wait", "ack"}) | {"read_only": not self._writable}
+        self._attached = True
+        try:
+            guest = Guest(self._caller, self._workspace)
+            async with guest.open("terminals.attach", args, window_bytes=_GUEST_WINDOW_BYTES) as stream:
+                return await first(self._pass_output(stream), self._pass_input(stream))
+        finally:
+            self._attached = False
+
+    async def _pass_output(self, stream: Stream) -> int:
+        options = self._options
+        async for item in stream:
+            if isinstance(item, bytes):
+                if options.ack:
+                    await self.window.spend(len(item))
+                await self._client.show(item)
+                options.offset = (options.offset or 0) + len(item)
+                continue
+            notice = checked(protocol.FromGuest, item).root
+            await self._client.tell(notice.model_dump())
+            if isinstance(notice, protocol.Attached):
+                options.shell, options.offset = notice.shell, notice.offset
+                self._cut_at, self._told = None, ""
+        return checked(protocol.Exit, await stream.result()).exit_code
+
+    async def _pass_input(self, stream: Stream) -> NoReturn:
+        while True:
+            item = await self._typed.get()
+            await (stream.send(item) if isinstance(item, bytes) else stream.note(item))

@@ -1,0 +1,23 @@
+"""The routes of the terminal's sockets."""
+
+from typing import Any
+
+from channels.routing import URLRouter
+from django.urls import path, re_path
+
+from common.streams import Receive, Scope, Send
+from terminals.consumers import MemberSocket, SharedSocket
+
+
+async def _refuse(scope: Scope, receive: Receive, send: Send) -> None:
+    await send({"type": "websocket.close"})
+
+
+_route: Any = path  # Django's types know only of views
+
+urlpatterns = [
+    _route("ws/workspaces/<str:workspace>/terminals/<str:name>", MemberSocket.as_asgi()),
+    _route("ws/shares/<slug:token>", SharedSocket.as_asgi()),
+]
+
+application = URLRouter([*urlpatterns, re_path("", _refuse)])  # type: ignore[arg-type]

@@ -1,0 +1,32 @@
+"""Listing and closing a workspace's terminals."""
+
+from uuid import UUID
+
+from accounts.callers import Caller
+from accounts.pages.forms import parse
+from common.db import db
+from terminals import protocol
+from workspaces import access, guests, lifecycle
+from workspaces.replies import checked
+from workspaces.states import State
+
+_ANSWER_TIMEOUT_S = 5
+
+
+async def running_in(caller: Caller, reference: UUID | str) -> list[protocol.Terminal]:
+    """It wakes nothing, so a suspended workspace lists none."""
+    workspace = await db(access.workspace, caller, reference)
+    if workspace.state != State.RUNNING:
+        return []
+    with guests.translated():
+        answer = await guests.agent_of(workspace).call("terminals.list", timeout_s=_ANSWER_TIMEOUT_S)
+    return checked(protocol.Terminals, answer).items
+
+
+async def close(caller: Caller, reference: UUID | str, name: str) -> None:
+    """As closing a window does: its programs get SIGHUP."""
+    guest = guests.Guest(caller, await db(access.workspace, caller, reference, "use"))
+    name = parse(protocol.Options, name=name).name
+    if not lifecycle.is_off(guest.workspace):
+        await guest.wake()
+        await guest.call("terminals.close", {"name": name})

@@ -1,0 +1,72 @@
+"""One workspace's page: its frame, its buttons and its settings."""
+
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_POST
+
+from accounts import callers, csp
+from accounts.pages.access import PageRequest, team_page
+from accounts.pages.forms import changed, go_to, refusals_shown_in, submitted
+from common.errors import Conflict
+from workspaces import access, changes, lifecycle
+from workspaces.models import Workspace
+from workspaces.pages.forms import SettingsForm
+from workspaces.pages.tabs import TABS
+
+
+@team_page
+def show(request: PageRequest, workspace_id: UUID) -> HttpResponse:
+    _follow_to_its_team(request, workspace_id)
+    context = {
+        "workspace": access.workspace(request.caller, workspace_id),
+        "tabs": [tab for tab in TABS if tab.scope in request.caller.scopes],
+    }
+    response = render(request, "workspaces/detail.html", context)
+    response[csp.HEADER] = csp.POLICY_WITH_INLINE_STYLES
+    return response
+
+
+def _follow_to_its_team(request: PageRequest, workspace_id: UUID) -> None:
+    """A colleague's link should work whichever of the user's teams is showing."""
+    caller = callers.from_session(request.user, request.session, access.team_of(workspace_id))
+    if caller.team != request.caller.team:
+        request.session[callers.SESSION_TEAM] = str(caller.team.id)
+        request.caller = caller
+
+
+@team_page
+def head(request: PageRequest, workspace_id: UUID) -> HttpResponse:
+    return render(request, "workspaces/_head.html", {"workspace": access.workspace(request.caller, workspace_id)})
+
+
+@require_POST
+@team_page
+def act(request: PageRequest, workspace_id: UUID, action: lifecycle.Action) -> HttpResponse:
+    workspace = lifecycle.request(request.caller, access.workspace(request.caller, workspace_id, "write"), action)
+    if action != "delete":
+        return changed(HttpResponse(status=204))
+    messages.success(request, f"{workspace.name} is deleted.")
+    return go_to(request, "workspaces:list")
+
+
+@team_page
+def settings(request: PageRequest, workspace_id: UUID) -> HttpResponse:
+    workspace = access.workspace(request.caller, workspace_id, "write")
+    form = SettingsForm(submitted(request), workspace)
+    if form.is_valid():
+        with refusals_shown_in(form):
+            try:
+                workspace = changes.update(request.caller, workspace, form.wanted())
+            except Conflict as error:
+                if error.code != "restart_required":
+                    raise
+                return _settings(request, workspace, form, needs_restart=True)
+            return changed(_settings(request, workspace, SettingsForm(None, workspace), saved=True))
+    return _settings(request, workspace, form)
+
+
+def _settings(request: PageRequest, workspace: Workspace, form: SettingsForm, **flags: bool) -> HttpResponse:
+    return render(request, "workspaces/_settings.html", {"workspace": workspace, "form": form, **flags})

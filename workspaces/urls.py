@@ -1,0 +1,31 @@
+from django.urls import include, path
+from django.views.generic import RedirectView
+
+from workspaces.lifecycle import GOALS
+from workspaces.pages import creating, detail, listing, overview, volumes
+
+app_name = "workspaces"
+
+_of_one = [
+    path("", detail.show, name="detail"),
+    path("head/", detail.head, name="head"),
+    path("settings/", detail.settings, name="settings"),
+    *(path(f"{action}/", detail.act, {"action": action}, name=action) for action in GOALS),
+    path("facts/", overview.facts, name="facts"),
+    path("events/", overview.events, name="events"),
+    path("samples/", overview.samples, name="samples"),
+    path("volumes/", volumes.attached, name="attached"),
+    path("volumes/attach/", volumes.attach, name="attach"),
+    path("volumes/<uuid:volume_id>/detach/", volumes.detach, name="detach"),
+]
+
+urlpatterns = [
+    path("", RedirectView.as_view(pattern_name="workspaces:list")),
+    path("workspaces/", listing.index, name="list"),
+    path("workspaces/new/", creating.new, name="new"),
+    path("workspaces/new/price/", creating.price, name="price"),
+    path("workspaces/<uuid:workspace_id>/", include(_of_one)),
+    path("volumes/", volumes.index, name="volumes"),
+    path("volumes/<uuid:volume_id>/", volumes.show, name="volume"),
+    path("volumes/<uuid:volume_id>/delete/", volumes.delete, name="delete_volume"),
+]
