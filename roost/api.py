@@ -24,6 +24,7 @@ ROUTERS = [
     "accounts.api",
     "billing.api",
     "networking.api",
+    "terminals.api",
 ]
 
 _ERROR_SCHEMA = {

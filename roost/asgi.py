@@ -12,6 +12,7 @@ from django.urls import get_resolver  # noqa: E402
 
 from common.streams import Receive, Scope, Send  # noqa: E402
 from roost.handlers import ApiHandler, PageHandler  # noqa: E402
+from terminals import routing  # noqa: E402
 
 get_resolver().check()  # imports every view now, so that streamed routes are known before the first request
 
@@ -21,7 +22,7 @@ pages = PageHandler()
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "websocket":
-        await send({"type": "websocket.close"})
+        await routing.application(scope, receive, send)
     elif scope["path"].startswith("/api/"):
         await api(scope, receive, send)
     else:

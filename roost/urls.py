@@ -16,6 +16,7 @@ urlpatterns = [
     path("accounts/", include("accounts.allauth_urls")),
     path("", include("accounts.urls")),
     path("", include("workspaces.urls")),
+    path("", include("terminals.urls")),
     path("", include("billing.urls")),
     path("", include("networking.urls")),
     path("", include("workspaces.pages.network")),

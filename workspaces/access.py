@@ -29,9 +29,12 @@ def workspace(caller: Caller, reference: UUID | str, scope: Scope = "read") -> W
     return row
 
 
-def team_of(workspace_id: UUID) -> UUID | None:
+def team_of(reference: UUID | str) -> UUID | None:
     """For choosing among a signed-in user's teams. It grants nothing."""
-    return Workspace.objects.filter(pk=workspace_id).values_list("team_id", flat=True).first()
+    try:
+        return Workspace.objects.filter(pk=UUID(str(reference))).values_list("team_id", flat=True).first()
+    except ValueError:  # a name, which means something only within a team
+        return None
 
 
 def volumes(caller: Caller) -> QuerySet[Volume]:

@@ -53,6 +53,7 @@ _REFUSALS: dict[str, tuple[type[RoostError], str]] = {
     "unknown_user": (Invalid, "unknown_user"),
     "unknown_command": (NotFound, "unknown_command"),
     "unknown_session": (NotFound, "unknown_session"),
+    "unknown_terminal": (NotFound, "unknown_terminal"),
     "unknown_context": (NotFound, "unknown_context"),
 }
 
