@@ -25,6 +25,7 @@ ROUTERS = [
     "billing.api",
     "networking.api",
     "terminals.api",
+    "previews.api",
 ]
 
 _ERROR_SCHEMA = {

@@ -11,6 +11,7 @@ django.setup(set_prefix=False)
 from django.urls import get_resolver  # noqa: E402
 
 from common.streams import Receive, Scope, Send  # noqa: E402
+from previews import asgi as previews  # noqa: E402
 from roost.handlers import ApiHandler, PageHandler  # noqa: E402
 from terminals import routing  # noqa: E402
 
@@ -21,7 +22,9 @@ pages = PageHandler()
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
-    if scope["type"] == "websocket":
+    if previews.serves(scope):
+        await previews.application(scope, receive, send)
+    elif scope["type"] == "websocket":
         await routing.application(scope, receive, send)
     elif scope["path"].startswith("/api/"):
         await api(scope, receive, send)

@@ -47,7 +47,10 @@ def _check_apart(url: str, preview_url: str) -> None:
     if not re.fullmatch(r"\*(\.[a-z0-9-]+)+", previews):
         raise click.BadParameter("give a wildcard, such as https://*.example.dev", param_hint="--preview-url")
     domain = previews.removeprefix("*.")
-    if domain != "localhost" and (f".{dashboard}".endswith(f".{domain}") or domain.endswith(f".{dashboard}")):
+    nested = f".{dashboard}".endswith(f".{domain}") or domain.endswith(f".{dashboard}")
+    # Only over TLS can the dashboard's cookies be kept from a sibling, by their __Host- prefix.
+    siblings = dashboard.split(".")[-2:] == domain.split(".")[-2:] and not url.startswith("https:")
+    if domain != "localhost" and (nested or siblings):
         message = f"pages under {domain} could reach the cookies of {dashboard}; give previews a domain of their own"
         raise click.BadParameter(message, param_hint="--preview-url")
 

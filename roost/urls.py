@@ -19,5 +19,6 @@ urlpatterns = [
     path("", include("terminals.urls")),
     path("", include("billing.urls")),
     path("", include("networking.urls")),
+    path("", include("previews.urls")),
     path("", include("workspaces.pages.network")),
 ]

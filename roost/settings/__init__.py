@@ -3,4 +3,5 @@
 from roost.settings.base import *
 from roost.settings.billing import *
 from roost.settings.network import *
+from roost.settings.previews import *
 from roost.settings.signin import *

@@ -26,6 +26,7 @@ INSTALLED_APPS = [
     "billing",
     "networking",
     "workspaces",
+    "previews",
     "terminals",
     "django.contrib.admin",
     "django.contrib.auth",

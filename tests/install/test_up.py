@@ -104,6 +104,7 @@ def test_a_folder_of_a_newer_format_is_left_alone(stack, unused):
         (["--preview-url=https://previews.example.com"], "give a wildcard"),
         (["--url=https://roost.example.com", "--preview-url=https://*.example.com"], "a domain of their own"),
         (["--url=https://example.com", "--preview-url=https://*.apps.example.com"], "a domain of their own"),
+        (["--url=http://roost.example.com", "--preview-url=http://*.apps.example.com"], "a domain of their own"),
     ],
 )
 def test_bad_addresses_are_refused_before_anything_is_made(unused, flags, advice):

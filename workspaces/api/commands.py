@@ -103,8 +103,11 @@ async def read_output(
     request: ApiRequest, id: Text, command_id: Text, wanted: Query[schemas.OutputIn]
 ) -> HttpResponseBase:
     """The headers Roost-Offset, Roost-Next-Offset and Roost-Total-Bytes place the page."""
-    found = await running.output(await guests.reach(request.auth, id), command_id, wanted)
-    response = streams.attachment(streams.whole(found.data), wanted.stream, len(found.data))
+    return page_reply(await running.output(await guests.reach(request.auth, id), command_id, wanted), wanted.stream)
+
+
+def page_reply(found: schemas.OutputPage, name: str) -> HttpResponseBase:
+    response = streams.attachment(streams.whole(found.data), name, len(found.data))
     response["Roost-Offset"], response["Roost-Next-Offset"] = found.offset, found.next_offset
     response["Roost-Total-Bytes"] = found.total_bytes
     return response
