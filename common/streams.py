@@ -69,7 +69,10 @@ class RequestBody:
 
 def stream_route(method: str, path: str) -> None:
     """Leave the bodies of requests whose path ends in `path` (with `{parameters}`) for the view to read."""
-    _streamed_routes.append(re.compile(f"{method} .*" + "[^/]+".join(map(re.escape, re.split(r"\{\w+\}", path)))))
+    fixed, has_tail, _ = path.partition("{path:")
+    pattern = "[^/]+".join(map(re.escape, re.split(r"\{\w+\}", fixed)))
+    # A parameter that spans slashes would match inside other routes, so that one is tied to the API's root.
+    _streamed_routes.append(re.compile(f"{method} /api/v1{pattern}.+" if has_tail else f"{method} .*{pattern}"))
 
 
 def is_streamed(scope: Scope) -> bool:
