@@ -1,4 +1,4 @@
-"""The guest's TCP ports. Nothing here leads out of the guest."""
+"""The guest's TCP ports and Unix sockets. Nothing here leads out of the guest."""
 
 import asyncio
 import ipaddress
@@ -7,7 +7,7 @@ import socket
 import struct
 from typing import NamedTuple
 
-from guest import lineage, wire
+from guest import lineage, users, wire
 from guest.registry import Refusal, operation
 from guest.stream import Stream, splice
 from guest.wire import Message
@@ -38,7 +38,21 @@ async def dial(stream: Stream, port: int, host: str = "localhost") -> None:
         connection = await _connect_any(_bound_addresses(port), port)
     if not connection:
         raise Refusal("ECONNREFUSED", f"Nothing in the workspace listens on port {port}.")
-    reader, writer = connection
+    await _carry(stream, *connection)
+
+
+@operation("ports.dial_socket", counts="use")
+async def dial_socket(stream: Stream, path: str) -> None:
+    """A Unix socket, with the rights of the workspace's user."""
+    user = users.lookup()
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.setblocking(False)
+        with users.acting_as(user):
+            connection.connect(users.resolve(path, user))
+        await _carry(stream, *await asyncio.open_connection(sock=connection.dup(), limit=wire.CHUNK_BYTES))
+
+
+async def _carry(stream: Stream, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     try:
         await stream.note({"connected": True})
         await splice(stream, reader, writer)
