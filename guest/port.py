@@ -37,6 +37,10 @@ class Port:
                 self._loop.add_writer(self._write_fd, self._flush)
         self._unsent += data
 
+    @property
+    def flushed(self) -> bool:
+        return not self._unsent
+
     def discard_unsent(self) -> None:
         self._unsent.clear()
         self._loop.remove_writer(self._write_fd)

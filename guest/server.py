@@ -28,6 +28,11 @@ class Server:
     def listen(self, read_fd: int, write_fd: int) -> None:
         self._port = Port(read_fd, write_fd, self._receive, self._reset)
 
+    @property
+    def idle(self) -> bool:
+        """Whether every stream has ended, and the host has been sent all of it."""
+        return not self._streams and (self._port is None or self._port.flushed)
+
     def set_quiesced(self, quiesced: bool) -> None:
         self.quiesced = quiesced
         self._write(Kind.STATE, 0, wire.pack({"quiesced": quiesced}))

@@ -21,4 +21,6 @@ urlpatterns = [
     path("", include("networking.urls")),
     path("", include("previews.urls")),
     path("", include("workspaces.pages.network")),
+    path("", include("workspaces.pages.files")),
+    path("", include("workspaces.pages.activity")),
 ]

@@ -16,6 +16,7 @@ from workspaces import access, attachments, hosts, names, network
 from workspaces.models import Image, Workspace
 from workspaces.models.workspaces import PRESENT
 from workspaces.schemas import WorkspaceIn
+from workspaces.setup import requests as setups
 from workspaces.transitions import Change
 
 DEFAULT_DISK_GIB = 10
@@ -51,7 +52,7 @@ def create(caller: Caller, wanted: WorkspaceIn, idempotency_key: str = "") -> Wo
         image_key=image.key,
         image_config=image.config,
         disk_gib=_disk_gib(image, wanted.disk_gib),
-        network=network.clean(caller, offer.runtime, wanted.network, None),
+        network=network.clean(caller, offer.runtime, setups.with_its_secret(wanted.network, wanted.setup), None),
         expires_at=timezone.now() + timedelta(seconds=wanted.lifetime_s) if wanted.lifetime_s else None,
         idempotency_key=idempotency_key,
         request_digest=digest,
@@ -64,6 +65,7 @@ def create(caller: Caller, wanted: WorkspaceIn, idempotency_key: str = "") -> Wo
     change.save()
     for volume, mount in zip(volumes, wanted.volumes, strict=True):
         attachments.add(workspace, volume, mount)
+    setups.add(workspace, wanted.setup)
     audit.record(caller, "workspace.create", workspace.name, id=workspace.id, runtime=workspace.runtime)
     return workspace
 

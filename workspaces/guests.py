@@ -75,8 +75,9 @@ def translated() -> Iterator[None]:
         raise kind(str(error), code=code) from error
 
 
-def agent_of(workspace: Workspace) -> Agent:
-    return Agent(settings.LAYOUT, str(workspace.id))
+def agent_of(workspace: Workspace, stand_in: str = "") -> Agent:
+    """`stand_in` is the id of something else on its host that answers as an agent does."""
+    return Agent(settings.LAYOUT, stand_in or str(workspace.id))
 
 
 class Guest:

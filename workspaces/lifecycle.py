@@ -57,7 +57,15 @@ def run(change: Change, reason: str = "", *, exporting: bool = False) -> None:
     if not exporting:
         budgets.refuse_if_spent(workspace.team_id, workspace.key_id)
         workspace.exporting = False
+    keep(change)
     change.want(State.RUNNING, reason)
+
+
+def keep(change: Change) -> None:
+    """Call off a scheduled deletion."""
+    if change.workspace.delete_at:
+        change.workspace.delete_at = None
+        change.note("deletion", "It will no longer be deleted.")
 
 
 def is_off(workspace: Workspace) -> bool:

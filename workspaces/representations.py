@@ -53,6 +53,8 @@ class WorkspaceOut(Out):
     awake_because: list[str] | None = Field(None, description="What holds off the idle timer; only in a GET of one")
     expires_at: datetime | None
     on_expiry: str
+    delete_at: datetime | None = Field(description="Set while a deletion can still be undone")
+    setting_up: bool
     created_at: datetime
     started_at: datetime | None
 

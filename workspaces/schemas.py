@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from common.api import Input
 from workspaces.network import NetworkIn
+from workspaces.setup.schemas import SetupIn
 
 MAX_VOLUMES = 16
 MAX_ENV_BYTES = 256 * 1024
@@ -88,6 +89,7 @@ class WorkspaceIn(Input):
     lifetime_s: Lifetime | None = None
     on_expiry: OnExpiry = "stop"
     network: NetworkIn | None = None
+    setup: SetupIn | None = Field(None, description="Runs in the background once the workspace does")
     volumes: list[VolumeMountIn] = Field([], max_length=MAX_VOLUMES)
 
 

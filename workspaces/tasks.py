@@ -6,8 +6,8 @@ from uuid import UUID
 from celery.signals import worker_ready
 
 from common.celery import app
-from workspaces import enforcement
-from workspaces.worker import steps, volume_steps
+from workspaces import deletion, enforcement
+from workspaces.worker import exports, steps, volume_steps
 from workspaces.worker.watch import Watch
 
 
@@ -22,8 +22,14 @@ def advance_volume(volume_id: str) -> None:
 
 
 @app.task
+def serve_export(workspace_id: str, reader_id: str, volume_id: str) -> None:
+    exports.serve(UUID(workspace_id), reader_id, volume_id)
+
+
+@app.task
 def sweep() -> None:
     enforcement.sweep()
+    deletion.sweep()
 
 
 @worker_ready.connect

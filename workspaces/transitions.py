@@ -75,6 +75,7 @@ class Change:
             workspace.exporting = False
         if state in GONE:
             workspace.expires_at, workspace.env, workspace.services = None, {}, []
+            workspace.delete_at = None
         workspace.state, workspace.reason, workspace.memory = state, reason, memory
         self.begin()
 

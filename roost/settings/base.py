@@ -16,6 +16,7 @@ _assets = _package if (_package / "templates").is_dir() else _package.parent
 LAYOUT = Layout(Path(env.str("ROOST_DATA_DIR", "/var/lib/roost")))
 ROOST_URL = env.str("ROOST_URL", "http://127.0.0.1:8000").rstrip("/")
 ROOST_HOST_NAME = env.str("ROOST_HOST_NAME", "local")
+UNDO_DELETE_S = env.int("ROOST_UNDO_DELETE_S", 3 * 86400)
 
 SECRET_KEY = env.str("ROOST_SECRET_KEY", "")  # Django refuses to use an empty one
 DEBUG = False

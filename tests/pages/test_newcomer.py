@@ -41,6 +41,8 @@ def test_a_newcomer_finds_the_same_shell_after_a_suspend(page, stack, api, runti
     open_tab(page, "Settings")
     page.get_by_role("button", name="Delete workspace").click()
     confirm(page)
+    page.get_by_role("button", name="Delete now").click()
+    confirm(page)
     expect(page.get_by_text("first is deleted.")).to_be_visible()
     page.get_by_role("link", name="Volumes").click()
     expect(page.get_by_role("row", name="first-data")).to_contain_text("Nothing")

@@ -40,6 +40,8 @@ class Workspace(Owned):
     idle_timeout_s = models.PositiveIntegerField(default=900, help_text="0 is never")
     expires_at = models.DateTimeField(null=True, blank=True)
     on_expiry = models.CharField(max_length=10, default="stop")
+    delete_at = models.DateTimeField(null=True, blank=True, help_text="When a deletion that can be undone happens")
+    setting_up = models.BooleanField(default=False, help_text="Its `Setup` has yet to end")
 
     state = models.CharField(max_length=12, choices=State, default=State.STARTING)
     wanted = models.CharField(max_length=12, choices=State, default=State.RUNNING)
@@ -65,6 +67,7 @@ class Workspace(Owned):
             models.Index(fields=["team", "-created_at", "-id"], condition=PRESENT, name="workspaces_of_team"),
             models.Index(fields=["host", "state"], condition=~Q(state=State.DELETED), name="workspaces_of_host"),
             models.Index(fields=["expires_at"], condition=Q(expires_at__isnull=False), name="workspaces_expiring"),
+            models.Index(fields=["delete_at"], condition=Q(delete_at__isnull=False), name="workspaces_discarded"),
             models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="workspaces_passing"),
             GinIndex(fields=["labels"], opclasses=["jsonb_path_ops"], condition=PRESENT, name="workspaces_by_label"),
         ]

@@ -14,6 +14,7 @@ from workspaces import access, creation, volumes
 from workspaces.models import Workspace
 from workspaces.pages.forms import NEW_VOLUME, CreateForm
 from workspaces.schemas import Cpu, DiskGib, MemoryMib, VolumeIn, VolumeMountIn
+from workspaces.setup import forms as setup_form
 
 
 class Size(BaseModel):
@@ -44,6 +45,7 @@ def _create(caller: Caller, form: CreateForm) -> Workspace:
             asked = parse(VolumeIn, name=None if taken else name, size_gib=values["size_gib"])
             reference = str(volumes.create(caller, asked).id)
         wanted.volumes = [parse(VolumeMountIn, volume=reference, path=values["path"])]
+    setup_form.remember(caller, values)
     return creation.create(caller, wanted)
 
 

@@ -11,7 +11,7 @@ from accounts import callers, csp
 from accounts.pages.access import PageRequest, team_page
 from accounts.pages.forms import changed, go_to, refusals_shown_in, submitted
 from common.errors import Conflict
-from workspaces import access, changes, lifecycle
+from workspaces import access, changes, deletion, lifecycle
 from workspaces.models import Workspace
 from workspaces.pages.forms import SettingsForm
 from workspaces.pages.tabs import TABS
@@ -50,6 +50,14 @@ def act(request: PageRequest, workspace_id: UUID, action: lifecycle.Action) -> H
         return changed(HttpResponse(status=204))
     messages.success(request, f"{workspace.name} is deleted.")
     return go_to(request, "workspaces:list")
+
+
+@require_POST
+@team_page
+def schedule_delete(request: PageRequest, workspace_id: UUID, undo: bool = False) -> HttpResponse:
+    workspace = access.workspace(request.caller, workspace_id, "write")
+    (deletion.undo if undo else deletion.schedule)(request.caller, workspace)
+    return changed(HttpResponse(status=204))
 
 
 @team_page

@@ -12,6 +12,7 @@ from workspaces import access, creation, hosts
 from workspaces.models import Host, Volume, Workspace
 from workspaces.pages import fields
 from workspaces.schemas import MountIn, VolumeIn, WorkspaceIn, WorkspacePatch
+from workspaces.setup import forms as setup_form
 
 NEW_VOLUME = "new"
 _USUAL = WorkspaceIn()
@@ -65,7 +66,7 @@ class CreateForm(forms.Form):
         self.fields["image"] = forms.CharField(initial=_USUAL.image, widget=forms.Select(choices=list(images)))
         volumes = [("", "None"), (NEW_VOLUME, "A new volume"), *_choices(access.volumes(caller))]
         self.fields["volume"].widget = forms.Select(choices=volumes)
-        self.fields.update(_sizing(first.host, _USUAL))
+        self.fields.update(_sizing(first.host, _USUAL) | setup_form.fields(caller))
 
     def wanted(self) -> WorkspaceIn:
         """Without its volume, which may not exist yet."""
@@ -76,6 +77,7 @@ class CreateForm(forms.Form):
             **{name: values[name] for name in ("image", "cpu", "memory_mib", "disk_gib", "idle_timeout_s")},
             env=values["env"],
             labels=values["labels"],
+            setup=setup_form.wanted(values),
             network={"mode": values["network"]} if values["network"] else None,
         )
 

@@ -18,6 +18,8 @@ class Tab(NamedTuple):
 
 TABS = [
     Tab("terminal", "Terminal", "workspaces/tabs/terminal.html"),
+    Tab("files", "Files", "files/_panel.html", "use"),
+    Tab("activity", "Activity", "activity/_panel.html", "use"),
     Tab("overview", "Overview", "workspaces/tabs/overview.html"),
     Tab("volumes", "Volumes", "workspaces/tabs/volumes.html"),
     Tab("network", "Network", "networking/_panel.html"),

@@ -11,7 +11,7 @@ from machines.errors import GuestUnreachable, MachineError
 from machines.runtimes.base import Status
 from workspaces import network
 from workspaces.guests import agent_of
-from workspaces.models import Workspace
+from workspaces.models import Setup, Workspace
 from workspaces.models.workspaces import PENDING
 from workspaces.states import Memory, State
 from workspaces.transitions import Change, Unchanged, changing
@@ -137,6 +137,7 @@ def _delete(workspace: Workspace) -> None:
     with _reporting(workspace) as change:
         workspace.attachments.all().delete()
         workspace.leases.all().delete()
+        Setup.objects.filter(workspace=workspace).delete()
         change.workspace.slot = None
         change.arrive(State.DELETED, workspace.reason)
 

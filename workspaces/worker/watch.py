@@ -24,7 +24,7 @@ from workspaces.models import Host, Volume, Workspace
 from workspaces.models.workspaces import PENDING
 from workspaces.states import Memory, State
 from workspaces.transitions import Unchanged, changing
-from workspaces.worker import idleness
+from workspaces.worker import idleness, setup
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, status_of
 
@@ -64,7 +64,9 @@ class Watch:
                 _mourn(workspace, host)
             elif workspace.state == State.RUNNING:
                 jobs["metrics", workspace.id, workspace.run] = partial(_sample, workspace)
-                if timeout_s := workspace.idle_timeout_s:
+                if workspace.setting_up:
+                    jobs["setup", workspace.id, workspace.run] = partial(setup.follow, workspace)
+                elif timeout_s := workspace.idle_timeout_s:
                     jobs["idle", workspace.id, workspace.run, timeout_s] = partial(idleness.suspend_if_idle, workspace)
         self._ask_when_due(jobs)
         Host.objects.filter(pk=host.pk).update(
