@@ -2,9 +2,8 @@
 
 from uuid import UUID
 
-from common.celery import app
-
 from billing import alerts, budgets, invoices
+from common.celery import app
 
 
 @app.task

@@ -54,6 +54,10 @@ class Layout:
     def relay_socket(self) -> Path:
         return self.sockets / "relay" / "relay.sock"
 
+    def peer_socket(self, host_id: str) -> Path:
+        """Leads through this host's door to the relay of another. There is none for this host itself."""
+        return self.sockets / "peers" / f"{host_id}.sock"
+
     @property
     def egress(self) -> Path:
         """The egress proxy's sockets and policies."""

@@ -5,6 +5,7 @@ from accounts.callers import Caller
 from common.db import db
 from common.errors import Conflict, NotFound
 from workspaces import changes, waiting
+from workspaces.cluster import moves
 from workspaces.models import Attachment, Volume, Workspace
 from workspaces.schemas import MAX_VOLUMES, MountIn
 from workspaces.states import State
@@ -63,6 +64,7 @@ def add(workspace: Workspace, volume: Volume, mount: MountIn) -> Attachment:
         raise Conflict(f"path: another volume is mounted at {mount.path}. Choose another.", code="path_in_use")
     if len(paths) >= MAX_VOLUMES:
         raise Conflict(f"A workspace can have at most {MAX_VOLUMES} volumes.", code="too_many_volumes")
+    moves.bring(volume, workspace)
     Volume.objects.filter(pk=volume.pk).update(family=family)
     return workspace.attachments.create(volume=volume, path=mount.path, read_only=mount.read_only)
 

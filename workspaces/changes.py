@@ -9,6 +9,7 @@ from accounts import audit
 from accounts.callers import Caller
 from common.errors import Conflict, Invalid
 from workspaces import hosts, lifecycle, names, network
+from workspaces.cluster import moves
 from workspaces.models import Workspace
 from workspaces.schemas import WorkspacePatch
 from workspaces.states import State
@@ -27,6 +28,9 @@ def update(caller: Caller, workspace: Workspace, patch: WorkspacePatch) -> Works
             names.give(workspace, patch.name)
         if patch.network is not None:
             workspace.network = network.clean(caller, workspace.runtime, patch.network, workspace.network)
+            moves.join_private_network(change)
+        if "archive_after_s" in patch.model_fields_set:
+            workspace.archive_after_s = patch.archive_after_s
         if "lifetime_s" in patch.model_fields_set:
             workspace.expires_at = timezone.now() + timedelta(seconds=patch.lifetime_s) if patch.lifetime_s else None
         if patch.model_fields_set & {"name", "env", "network"}:
@@ -46,6 +50,7 @@ def refresh(workspaces: Iterable[Workspace]) -> None:
 def put_into_force(change: Change, what: str, *, live: bool, may_restart: bool) -> None:
     """Get a change of hardware into the guest. Saved memory only fits the hardware that it was saved with."""
     workspace = change.workspace
+    moves.require_reachable(change)
     change.revise()
     if workspace.state == State.FAILED:  # it may still have saved memory
         change.want(State.STOPPED, f"Stopped to {what}.")

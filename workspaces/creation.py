@@ -13,6 +13,7 @@ from billing import quota
 from common.errors import Conflict, Invalid
 from machines.disks import GIB
 from workspaces import access, attachments, hosts, names, network
+from workspaces.cluster import placement
 from workspaces.models import Image, Workspace
 from workspaces.models.workspaces import PRESENT
 from workspaces.schemas import WorkspaceIn
@@ -22,7 +23,7 @@ from workspaces.transitions import Change
 DEFAULT_DISK_GIB = 10
 _COPIED = {
     *("cpu", "memory_mib", "max_processes", "disk_io_mibps", "read_only_root", "scratch_mib"),
-    *("env", "labels", "idle_timeout_s", "on_expiry"),
+    *("env", "labels", "idle_timeout_s", "archive_after_s", "on_expiry"),
 }
 
 
@@ -38,7 +39,9 @@ def create(caller: Caller, wanted: WorkspaceIn, idempotency_key: str = "") -> Wo
     image = access.image(caller, wanted.image)
     volumes = [access.volume(caller, mount.volume, "write") for mount in wanted.volumes]
     family = next((volume.family for volume in volumes if volume.family), "")
-    offer = hosts.choose(caller, wanted.runtime, volumes[0].host if volumes else None, family)
+    need = placement.Need(wanted.runtime, wanted.cpu, wanted.memory_mib, copies=[f"images/{image.key}"])
+    host = placement.place(need, caller.team.id, volumes, wanted.network and wanted.network.private_network)
+    offer = hosts.choose(caller, wanted.runtime, host, family)
     hosts.require_fits(offer.host, wanted.cpu, wanted.memory_mib)
     hosts.require_disk_room(offer.host)
     workspace = Workspace(

@@ -3,18 +3,22 @@
 from collections.abc import Iterable
 from datetime import timedelta
 
-from django.db.models import Q
+from django.conf import settings
+from django.db.models import F, Q
 from django.utils import timezone
 
 from billing import budgets, limits
 from billing.models import Account
 from workspaces.lifecycle import GOALS
 from workspaces.models import Workspace
-from workspaces.states import DEADLINES_S, OFF, Memory, State
+from workspaces.states import ARCHIVE_FAILED, ASLEEP, DEADLINES_S, OFF, Memory, State
 from workspaces.transitions import Unchanged, changing
 
 EXPORT_TIME = timedelta(minutes=15)
 """How long a workspace may run past a spent budget, once woken to hand over files."""
+MAX_ARCHIVING = 4
+"""How many workspaces go to the archive unasked at a time, so that they leave the workers free."""
+ARCHIVE_RETRY = timedelta(minutes=10)
 
 
 def sweep() -> None:
@@ -24,6 +28,7 @@ def sweep() -> None:
         _miss_deadline(workspace)
     _end_long_runs()
     _cap_spending()
+    _archive_long_sleepers()
 
 
 def _expire(workspace: Workspace) -> None:
@@ -32,7 +37,7 @@ def _expire(workspace: Workspace) -> None:
         if current.expires_at != workspace.expires_at:
             raise Unchanged
         current.expires_at = None
-        if current.on_expiry == "delete" or current.wanted not in OFF:
+        if current.on_expiry == "delete" or current.wanted not in {*OFF, State.ARCHIVED}:
             change.want(GOALS[current.on_expiry], "Its lifetime is over.")
 
 
@@ -63,6 +68,21 @@ def _cap_spending() -> None:
         running = Q(state=State.RUNNING) & ~Q(exporting=True, started_at__gt=timezone.now() - EXPORT_TIME)
         costly = Workspace.objects.filter(running | Q(state=State.SUSPENDED, memory=Memory.RESIDENT))
         _put_away(costly.filter(Q(team__in=teams) | Q(key_id__in=keys)), "Its budget is spent. Its files are kept.")
+
+
+def _archive_long_sleepers() -> None:
+    now, second = timezone.now(), timedelta(seconds=1)
+    due = Q(archive_after_s__gt=0, moved_at__lte=now - F("archive_after_s") * second)
+    if default_s := settings.ROOST_ARCHIVE_AFTER_S:
+        due |= Q(archive_after_s=None, moved_at__lte=now - default_s * second)
+    sleepers = Workspace.objects.filter(due, state__in=ASLEEP)
+    sleepers = sleepers.exclude(reason__startswith=ARCHIVE_FAILED, moved_at__gt=now - ARCHIVE_RETRY)
+    busy = Workspace.objects.filter(deadline__isnull=False, state=State.ARCHIVING).count()
+    for workspace in sleepers[: max(0, MAX_ARCHIVING - busy)]:
+        with changing(workspace) as change:
+            if change.workspace.run != workspace.run:
+                raise Unchanged
+            change.want(State.ARCHIVED, f"Asleep for {workspace.archive_after_s or default_s} s.")
 
 
 def _put_away(workspaces: Iterable[Workspace], reason: str) -> None:

@@ -77,7 +77,7 @@ def translated() -> Iterator[None]:
 
 def agent_of(workspace: Workspace, stand_in: str = "") -> Agent:
     """`stand_in` is the id of something else on its host that answers as an agent does."""
-    return Agent(settings.LAYOUT, stand_in or str(workspace.id))
+    return Agent(settings.LAYOUT, stand_in or str(workspace.id), str(workspace.host_id))
 
 
 class Guest:

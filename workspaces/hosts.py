@@ -8,11 +8,11 @@ from billing import limits
 from billing.locks import lock_named
 from common.errors import Conflict, Forbidden, Invalid, Unavailable
 from machines.store import RESERVE_BYTES
+from workspaces.cluster import placement
+from workspaces.cluster.placement import PREFERENCE
 from workspaces.models import Host, Workspace
 
 SLOTS = 30_000
-PREFERENCE = ("kvm", "gvisor", "emulated")
-"""A container shares the host's kernel, so it is used only when asked for by name."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Offer:
 
 def offers(caller: Caller, host: Host | None = None) -> list[Offer]:
     """Every runtime, the default first."""
-    host = host or Host.objects.earliest("created_at")
+    host = host or placement.best(placement.Need(), or_closed=True)
     forbidden, allowed = limits.forbidden_isolations(), limits.of(caller.team.id)
 
     def offer(runtime: str, available: bool, isolation: str, detail: str, **_: object) -> Offer:
@@ -46,7 +46,7 @@ def offers(caller: Caller, host: Host | None = None) -> list[Offer]:
 
 
 def choose(caller: Caller, runtime: str | None, host: Host | None = None, family: str = "") -> Offer:
-    """`host` and `family` come from the volumes that the workspace is to have."""
+    """`family` is that of the volumes that the workspace is to have."""
     found = offers(caller, host)
     usable = ", ".join(offer.runtime for offer in found if not offer.refusal) or "none"
     if runtime is None:

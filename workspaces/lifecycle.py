@@ -7,17 +7,19 @@ from accounts.callers import Caller
 from billing import budgets
 from common.errors import Conflict, NotFound
 from workspaces import hosts
+from workspaces.cluster import moves
 from workspaces.models import Workspace
 from workspaces.states import OFF, State
 from workspaces.transitions import Change, changing
 
-Action = Literal["suspend", "resume", "stop", "start", "delete"]
+Action = Literal["suspend", "resume", "stop", "start", "archive", "delete"]
 
 GOALS: dict[str, State] = {
     "suspend": State.SUSPENDED,
     "resume": State.RUNNING,
     "stop": State.STOPPED,
     "start": State.RUNNING,
+    "archive": State.ARCHIVED,
     "delete": State.DELETED,
 }
 
@@ -51,6 +53,7 @@ def wake(caller: Caller | None, workspace: Workspace, *, exporting: bool = False
 
 def run(change: Change, reason: str = "", *, exporting: bool = False) -> None:
     workspace = change.workspace
+    moves.require_reachable(change)
     if workspace.wanted != State.RUNNING:
         hosts.require_allowed(workspace)
         workspace.exporting = exporting
@@ -83,6 +86,7 @@ def _request(caller: Caller, workspace: Workspace, action: Action, reason: str) 
         current, goal = change.workspace, GOALS[action]
         if action != "delete":
             change.require_present()
+            moves.require_reachable(change)
         if action in ("suspend", "resume") and is_off(current):
             message = f"A workspace that is {current.wanted} has no memory to {action}. Start it instead."
             raise Conflict(message, code="illegal_state")

@@ -94,7 +94,7 @@ def sweep() -> None:
     if lines:
         present = set(map(str, here.filter(pk__in={line["id"] for line in lines}).values_list("pk", flat=True)))
         connections.record([line for line in lines if line["id"] in present])
-    awake = set(map(str, here.filter(state__in=AWAKE).values_list("pk", flat=True)))
+    awake = set(map(str, here.filter(state__in={*AWAKE, State.LOST}).values_list("pk", flat=True)))
     for machine_id in serving.keys() - awake:
         control.drop(settings.LAYOUT, machine_id)
     limits_of = cache(limits.of)

@@ -50,6 +50,7 @@ class WorkspaceOut(Out):
     network: dict[str, Any]
     volumes: list[AttachmentOut]
     idle_timeout_s: int
+    archive_after_s: int | None
     awake_because: list[str] | None = Field(None, description="What holds off the idle timer; only in a GET of one")
     expires_at: datetime | None
     on_expiry: str
@@ -65,6 +66,7 @@ class VolumeOut(Out):
     state: str
     reason: str
     size_gib: int
+    host: str
     family: str | None = Field(description="`block` for microVMs, `host` for the others; null until first attached")
     labels: dict[str, str]
     attachments: list[AttachmentOut]
@@ -108,9 +110,14 @@ def workspace(row: Workspace) -> WorkspaceOut:
 
 
 def volumes(rows: list[Volume]) -> list[VolumeOut]:
-    prefetch_related_objects(rows, "attachments")
+    prefetch_related_objects(rows, "attachments", "host")
     return [
-        VolumeOut.of(row, family=row.family or None, attachments=[_attachment(each) for each in row.attachments.all()])
+        VolumeOut.of(
+            row,
+            host=row.host.name,
+            family=row.family or None,
+            attachments=[_attachment(each) for each in row.attachments.all()],
+        )
         for row in rows
     ]
 

@@ -50,6 +50,9 @@ Cpu = Annotated[int, Field(ge=1, le=256)]
 MemoryMib = Annotated[int, Field(ge=128, le=2**20)]
 DiskGib = Annotated[int, Field(ge=1, le=4096)]
 IdleTimeout = Annotated[int, Field(ge=0, le=_YEAR_S, description="Suspend when idle for this long; 0 is never")]
+ArchiveAfter = Annotated[
+    int, Field(ge=0, le=10 * _YEAR_S, description="Archive when asleep for this long; 0 is never, null the default")
+]
 Lifetime = Annotated[int, Field(ge=1, le=_YEAR_S, description="From now until `on_expiry` is carried out")]
 OnExpiry = Literal["suspend", "stop", "delete"]
 Env = Annotated[
@@ -86,6 +89,7 @@ class WorkspaceIn(Input):
     env: Env = {}
     labels: Labels = {}
     idle_timeout_s: IdleTimeout = 900
+    archive_after_s: ArchiveAfter | None = None
     lifetime_s: Lifetime | None = None
     on_expiry: OnExpiry = "stop"
     network: NetworkIn | None = None
@@ -103,6 +107,7 @@ class WorkspacePatch(Input):
     env: Env | None = None
     labels: Labels | None = None
     idle_timeout_s: IdleTimeout | None = None
+    archive_after_s: ArchiveAfter | None = None
     lifetime_s: Lifetime | None = None
     on_expiry: OnExpiry | None = None
     network: NetworkIn | None = None

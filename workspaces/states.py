@@ -14,6 +14,10 @@ class State(models.TextChoices):
     DELETING = "deleting"
     DELETED = "deleted"
     FAILED = "failed"
+    ARCHIVING = "archiving"
+    ARCHIVED = "archived"
+    UNARCHIVING = "unarchiving"
+    LOST = "lost"
 
 
 class Memory(models.TextChoices):
@@ -28,14 +32,21 @@ MOVES: dict[str, set[str]] = {
     State.STARTING: {State.RUNNING, State.FAILED, State.DELETING},
     State.RUNNING: {State.SUSPENDING, State.STOPPING, State.STARTING, State.FAILED, State.DELETING},
     State.SUSPENDING: {State.SUSPENDED, State.RUNNING, State.FAILED, State.DELETING},
-    State.SUSPENDED: {State.RESUMING, State.STOPPING, State.DELETING},
+    State.SUSPENDED: {State.RESUMING, State.STOPPING, State.ARCHIVING, State.DELETING},
     State.RESUMING: {State.RUNNING, State.FAILED, State.DELETING},
     State.STOPPING: {State.STOPPED, State.FAILED, State.DELETING},
-    State.STOPPED: {State.STARTING, State.DELETING},
-    State.FAILED: {State.STARTING, State.STOPPING, State.DELETING},
+    State.STOPPED: {State.STARTING, State.ARCHIVING, State.DELETING},
+    State.FAILED: {State.STARTING, State.STOPPING, State.ARCHIVING, State.DELETING},
+    # Neither of the two fails: it goes back to where the files are.
+    State.ARCHIVING: {State.ARCHIVED, State.SUSPENDED, State.STOPPED, State.DELETING},
+    State.ARCHIVED: {State.UNARCHIVING, State.DELETING},
+    State.UNARCHIVING: {State.SUSPENDED, State.STOPPED, State.ARCHIVED, State.DELETING},
     State.DELETING: {State.DELETED},
     State.DELETED: set(),
 }
+ON_HOST = frozenset(MOVES) - {State.ARCHIVED, State.DELETING, State.DELETED}
+"""These are lost with their host, and taken up again when it returns."""
+MOVES |= {state: MOVES[state] | {State.LOST} for state in ON_HOST} | {State.LOST: {*ON_HOST, State.DELETING}}
 
 ROUTES: dict[tuple[str, str], str] = {
     (State.RUNNING, State.SUSPENDED): State.SUSPENDING,
@@ -45,6 +56,9 @@ ROUTES: dict[tuple[str, str], str] = {
     (State.STOPPED, State.RUNNING): State.STARTING,
     (State.FAILED, State.RUNNING): State.STARTING,
     (State.FAILED, State.STOPPED): State.STOPPING,
+    (State.RUNNING, State.ARCHIVED): State.SUSPENDING,
+    **{(state, State.ARCHIVED): State.ARCHIVING for state in (State.SUSPENDED, State.STOPPED, State.FAILED)},
+    **{(State.ARCHIVED, goal): State.UNARCHIVING for goal in (State.RUNNING, State.SUSPENDED, State.STOPPED)},
 }
 """The passing state that leads from a settled state to a wanted one."""
 
@@ -54,10 +68,16 @@ DEADLINES_S: dict[str, int] = {
     State.RESUMING: 900,
     State.STOPPING: 300,
     State.DELETING: 300,
+    State.ARCHIVING: 6 * 3600,
+    State.UNARCHIVING: 6 * 3600,
 }
 """How long each passing state may last. A late delete is reported and tried again; the others fail."""
 
 PASSING = frozenset(DEADLINES_S)
 AWAKE = frozenset({State.STARTING, State.RUNNING, State.SUSPENDING, State.RESUMING})
+ASLEEP = frozenset({State.SUSPENDED, State.STOPPED})
 OFF = frozenset({State.STOPPED, State.FAILED})
 GONE = frozenset({State.DELETING, State.DELETED})
+
+ARCHIVE_FAILED = "The archive failed, and its files are where they were."
+"""How the reason begins when a workspace has turned back on its way to or from the archive."""

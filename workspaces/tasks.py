@@ -7,6 +7,7 @@ from celery.signals import worker_ready
 
 from common.celery import app
 from workspaces import deletion, enforcement
+from workspaces.cluster import drain, loss
 from workspaces.worker import exports, steps, volume_steps
 from workspaces.worker.watch import Watch
 
@@ -30,6 +31,12 @@ def serve_export(workspace_id: str, reader_id: str, volume_id: str) -> None:
 def sweep() -> None:
     enforcement.sweep()
     deletion.sweep()
+
+
+@app.task
+def tend_hosts() -> None:
+    loss.sweep()
+    drain.sweep()
 
 
 @worker_ready.connect

@@ -13,7 +13,7 @@ from billing import metering, quota
 from common import notices
 from common.celery import wake
 from common.errors import NotFound
-from workspaces.models import Event, Workspace
+from workspaces.models import Event, Host, Workspace
 from workspaces.states import AWAKE, DEADLINES_S, GONE, MOVES, OFF, PASSING, ROUTES, Memory, State
 
 ADVANCE = "workspaces.tasks.advance"
@@ -60,8 +60,38 @@ class Change:
         self._set_out("")
 
     def fail(self, reason: str) -> None:
-        self.workspace.wanted, self.workspace.must_restart = State.FAILED, False
-        self.move(State.FAILED, reason)
+        workspace = self.workspace
+        self.stay(reason)
+        if workspace.state == State.UNARCHIVING:
+            workspace.wanted = State.ARCHIVED
+            self.move(State.ARCHIVED, reason, workspace.memory)
+        elif workspace.state == State.ARCHIVING:
+            self.arrive_asleep(reason, staying=True)
+        else:
+            workspace.wanted, workspace.must_restart = State.FAILED, False
+            self.move(State.FAILED, reason)
+
+    def arrive_asleep(self, reason: str, *, staying: bool = False) -> None:
+        """In the state that it had before it set out for the archive."""
+        workspace = self.workspace
+        state = State.SUSPENDED if workspace.memory else State.STOPPED
+        if staying and workspace.wanted == State.ARCHIVED:
+            workspace.wanted = state
+        self.arrive(state, reason, workspace.memory)
+
+    def send(self, destination: Host, reason: str) -> None:
+        """To another host, by way of the archive. There it goes on to the state that is wanted of it."""
+        workspace = self.workspace
+        workspace.destination = destination
+        self.want(State.STOPPED if workspace.wanted == State.FAILED else workspace.wanted, reason)
+
+    def stay(self, reason: str) -> None:
+        """Give up the move to another host, and with it the drain, which would only try again."""
+        workspace = self.workspace
+        if workspace.destination_id:
+            workspace.destination = None
+            error = f"The workspace {workspace.id} could not move. {reason}"
+            Host.objects.filter(pk=workspace.host_id, draining=True).update(draining=False, drain_error=error)
 
     def move(self, state: str, reason: str = "", memory: str = "") -> None:
         workspace = self.workspace
@@ -69,11 +99,13 @@ class Change:
             raise RuntimeError(f"A workspace cannot move from {workspace.state} to {state}.")
         if state == State.STOPPING:
             workspace.must_restart = False
-        if state == State.RUNNING and workspace.state != State.SUSPENDING:
+        if state == State.RUNNING and workspace.state not in (State.SUSPENDING, State.LOST):
             workspace.started_at = timezone.now()
         if state not in AWAKE and workspace.wanted != State.RUNNING:
             workspace.exporting = False
+        workspace.before_loss = workspace.state if state == State.LOST else ""
         if state in GONE:
+            workspace.destination = None
             workspace.expires_at, workspace.env, workspace.services = None, {}, []
             workspace.delete_at = None
         workspace.state, workspace.reason, workspace.memory = state, reason, memory
@@ -109,12 +141,12 @@ class Change:
         if workspace.wanted == State.DELETED:
             if workspace.state not in GONE:
                 self.move(State.DELETING, reason)
-        elif workspace.state not in PASSING:
+        elif workspace.state not in PASSING and workspace.state != State.LOST:
             workspace.must_restart &= workspace.state not in OFF
             goal = State.STOPPED if workspace.must_restart else workspace.wanted
-            if passing := ROUTES.get((workspace.state, goal)):
-                self.move(passing, reason)
-            else:  # it is there, or it is off and was to be suspended
+            if passing := ROUTES.get((workspace.state, State.ARCHIVED if workspace.destination_id else goal)):
+                self.move(passing, reason, workspace.memory if passing in (State.ARCHIVING, State.UNARCHIVING) else "")
+            elif not workspace.destination_id:  # it is there, or it is off and was to be suspended
                 workspace.wanted = workspace.state
 
     def _reserve(self) -> None:
@@ -123,7 +155,7 @@ class Change:
         if workspace.state in GONE:
             quota.release(workspace.id)
             return
-        awake = workspace.state in AWAKE or workspace.wanted == State.RUNNING
+        awake = (workspace.before_loss or workspace.state) in AWAKE or workspace.wanted == State.RUNNING
         claim = quota.Claim(
             workspaces=1,
             disk_gib=workspace.disk_gib,
@@ -137,6 +169,9 @@ class Change:
     def _meter(self) -> None:
         workspace = self.workspace
         if workspace.started_at is None:  # a workspace that never ran is free
+            return
+        if workspace.state == State.LOST:
+            metering.set_usage(workspace.subject, at=self.at)
             return
         running = workspace.state == State.RUNNING
         metering.set_usage(

@@ -12,19 +12,21 @@ from common import notices
 from common.celery import wake
 from common.errors import Conflict, Invalid, NotFound
 from workspaces import attachments, changes, hosts, names
+from workspaces.cluster import placement
+from workspaces.cluster.moves import ADVANCE_VOLUME
 from workspaces.models import Volume
 from workspaces.schemas import VolumeIn, VolumePatch
 from workspaces.states import GONE, State
 from workspaces.transitions import changing
-
-ADVANCE = "workspaces.tasks.advance_volume"
 
 
 @transaction.atomic
 def create(caller: Caller, wanted: VolumeIn) -> Volume:
     caller.require("write")
     quota.lock(caller.team.id)
-    host = hosts.choose(caller, wanted.runtime).host if wanted.runtime else hosts.offers(caller)[0].host
+    host = placement.best(placement.Need(wanted.runtime))
+    if wanted.runtime:
+        hosts.choose(caller, wanted.runtime, host)
     hosts.require_disk_room(host)
     volume = Volume(team=caller.team, user=caller.user, host=host, size_gib=wanted.size_gib, labels=wanted.labels)
     volume.key_id = caller.key.id if caller.key else None
@@ -76,11 +78,13 @@ def save(volume: Volume) -> None:
         quota.release(volume.id)
     else:
         quota.reserve(volume.subject, quota.Claim(volumes=1, volume_gib=volume.size_gib))
-    metering.set_usage(volume.subject, storage_gib=volume.actual_gib * (volume.state not in GONE))
+    lost = volume.host.lost_at is not None
+    storage_gib = volume.actual_gib * (volume.state not in GONE and not lost)
+    metering.set_usage(volume.subject, storage_gib=storage_gib, at=volume.host.last_seen_at if lost else None)
     volume.save()
     notices.publish(volume.topic)
     if volume.pending:
-        wake(ADVANCE, volume.id, host=volume.host.name)
+        wake(ADVANCE_VOLUME, volume.id, host=volume.host.name)
 
 
 def _grow(caller: Caller, volume: Volume, patch: VolumePatch) -> None:
@@ -89,6 +93,7 @@ def _grow(caller: Caller, volume: Volume, patch: VolumePatch) -> None:
         raise Invalid(message, code="cannot_shrink")
     if volume.state != Volume.State.READY:
         raise Conflict(f"The volume is {volume.state}. Grow it once it is ready.", code="volume_not_ready")
+    placement.require_reachable(volume.host)
     hosts.require_disk_room(volume.host)
     for attachment in volume.attachments.select_related("workspace").exclude(workspace__state=State.STOPPED):
         if attachment.read_only:

@@ -9,9 +9,10 @@ from django.db import OperationalError
 from common import notices
 from common.db import db
 from common.errors import NotFound, Unavailable
+from workspaces.cluster import placement
 from workspaces.models import Volume, Workspace
 from workspaces.models.owned import Owned
-from workspaces.states import GONE, State
+from workspaces.states import ARCHIVE_FAILED, GONE, State
 
 R = TypeVar("R", bound=Owned)
 
@@ -39,7 +40,7 @@ async def until(row: R, done: Callable[[R], bool], timeout_s: float = TIMEOUT_S)
 
 
 async def settled(workspace: Workspace) -> Workspace:
-    return await until(workspace, lambda row: not row.pending)
+    return await until(workspace, _at_rest)
 
 
 async def carried_out(asked: Workspace) -> Workspace:
@@ -47,15 +48,24 @@ async def carried_out(asked: Workspace) -> Workspace:
     workspace = await settled(asked)
     if workspace.state in GONE and asked.wanted != State.DELETED:
         raise NotFound("The workspace was deleted meanwhile.")
+    if workspace.state == State.LOST:
+        raise placement.lost(workspace.host)
+    if workspace.reason.startswith(ARCHIVE_FAILED) and asked.pending and workspace.state != asked.wanted:
+        raise Unavailable(workspace.reason, code="archive_failed", id=str(workspace.id))
     if workspace.state == State.FAILED and asked.wanted != State.FAILED:
         raise Unavailable(workspace.reason, code="workspace_failed", id=str(workspace.id))
-    if asked.wanted == State.SUSPENDED and workspace.state == State.RUNNING and workspace.reason:
+    if asked.wanted in (State.SUSPENDED, State.ARCHIVED) and workspace.state == State.RUNNING and workspace.reason:
         raise Unavailable(workspace.reason, code="suspend_failed", id=str(workspace.id))
     return workspace
 
 
 async def volume_settled(asked: Volume) -> Volume:
-    volume = await until(asked, lambda row: not row.pending)
+    volume = await until(asked, _at_rest)
     if asked.pending and volume.reason:
         raise Unavailable(volume.reason, code="volume_failed", id=str(volume.id))
     return volume
+
+
+def _at_rest(row: Workspace | Volume) -> bool:
+    """A delete on a lost host counts at once, and is carried out when the host returns."""
+    return not row.pending or (row.state in GONE and row.host.lost_at is not None)

@@ -42,7 +42,7 @@ class Bucket(ABC):
 
 
 def bucket(url: str) -> Bucket:
-    """`s3://BUCKET/PREFIX`, the path of a folder, or `unix://SOCKET` for a folder that `machines.archive.server` has."""
+    """`s3://BUCKET/PREFIX`, the path of a folder, or `unix://SOCKET` of a `machines.archive.server`."""
     parts = urlsplit(url)
     if parts.scheme == "s3":
         return S3(url)

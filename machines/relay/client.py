@@ -70,8 +70,10 @@ class _Connection(asyncio.Protocol):
 class Agent:
     """All that it returns comes from the guest, and is untrusted."""
 
-    def __init__(self, layout: Layout, machine_id: str) -> None:
+    def __init__(self, layout: Layout, machine_id: str, host_id: str = "") -> None:
         self.layout = layout
+        elsewhere = host_id and (far := layout.peer_socket(host_id)).exists()
+        self._relay = str(far if elsewhere else layout.relay_socket)
         self.machine_id = machine_id
 
     @asynccontextmanager
@@ -82,7 +84,7 @@ class Agent:
         request = self._request(op, args, window_bytes)
         try:
             transport, connection = await asyncio.get_running_loop().create_unix_connection(
-                lambda: _Connection(window_bytes), str(self.layout.relay_socket)
+                lambda: _Connection(window_bytes), self._relay
             )
         except OSError as error:
             raise GuestUnreachable(f"The relay does not answer: {error.strerror}.") from error
@@ -107,7 +109,7 @@ class Agent:
         try:
             with socket.socket(socket.AF_UNIX) as relay:
                 relay.settimeout(timeout_s)
-                relay.connect(str(self.layout.relay_socket))
+                relay.connect(self._relay)
                 relay.sendall(self._request(op, args, wire.WINDOW_BYTES) + wire.encode(Kind.END, 0))
                 while data := relay.recv(2**16):
                     for kind, _, payload in parser.feed(data):

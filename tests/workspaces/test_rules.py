@@ -11,7 +11,9 @@ from workspaces.states import GONE, MOVES, PASSING, ROUTES, State
 def test_every_route_is_legal_and_delete_is_always_possible():
     assert set(MOVES) == set(State)
     for (start, goal), passing in ROUTES.items():
-        assert passing in PASSING and passing in MOVES[start] and goal in MOVES[passing]
+        assert passing in PASSING and passing in MOVES[start]
+        onward = {ROUTES.get((state, goal)) for state in MOVES[passing]} - {None}
+        assert goal in MOVES[passing].union(*(MOVES[state] for state in onward))
     assert all(State.DELETING in MOVES[state] for state in set(State) - GONE)
 
 

@@ -135,6 +135,12 @@ async def start(request: ApiRequest, id: Text, wait: bool = True) -> WorkspaceOu
     return await reply(await _ask(request.auth, id, "start"), wait)
 
 
+@router.post("/workspaces/{id}/archive", response=WorkspaceOut)
+async def archive(request: ApiRequest, id: Text, wait: bool = True) -> WorkspaceOut:
+    """Move its root disk and saved memory to the archive store. Any use brings it back."""
+    return await reply(await _ask(request.auth, id, "archive"), wait)
+
+
 @router.get("/workspaces/{id}/metrics", response=Metrics)
 async def get_metrics(request: ApiRequest, id: Text) -> dict[str, Any]:
     workspace = await db(access.workspace, request.auth, id)

@@ -7,6 +7,7 @@ from django.db import connection
 from django.db.models import QuerySet
 
 from workspaces.models import Workspace
+from workspaces.models.workspaces import PENDING
 from workspaces.transitions import changing
 from workspaces.worker import steps
 from workspaces.worker.lease import leased
@@ -14,13 +15,14 @@ from workspaces.worker.lease import leased
 
 def move_all(rows: QuerySet[Workspace], state: str, reason: str) -> None:
     """Takes the steps in this process, so that it works whether or not a worker runs."""
+    here = Workspace.objects.filter(host__name=settings.ROOST_HOST_NAME)
 
     def move(workspace: Workspace) -> None:
         try:
             with changing(workspace) as change:
                 change.wakes_worker = False
                 change.want(state, reason)
-            while Workspace.objects.get(pk=workspace.pk).pending:
+            while here.filter(PENDING, pk=workspace.pk).exists():
                 steps.advance(workspace.id)
                 with leased(workspace.id, wait=True):  # the worker may have been first
                     pass
@@ -28,4 +30,4 @@ def move_all(rows: QuerySet[Workspace], state: str, reason: str) -> None:
             connection.close()
 
     with ThreadPoolExecutor(4) as threads:
-        list(threads.map(move, rows.filter(host__name=settings.ROOST_HOST_NAME)))
+        list(threads.map(move, rows & here))

@@ -1,5 +1,6 @@
 from workspaces.models.commands import CommandRecord
-from workspaces.models.hosts import Host
+from workspaces.models.copies import Copy
+from workspaces.models.hosts import Host, JoinToken
 from workspaces.models.images import Image, ImageBuild, ImageBuildOutput, Upload, UploadChunk
 from workspaces.models.setups import Dotfiles, Setup
 from workspaces.models.volumes import Attachment, Volume
@@ -8,12 +9,14 @@ from workspaces.models.workspaces import Event, KeepAwake, Workspace
 __all__ = [
     "Attachment",
     "CommandRecord",
+    "Copy",
     "Dotfiles",
     "Event",
     "Host",
     "Image",
     "ImageBuild",
     "ImageBuildOutput",
+    "JoinToken",
     "KeepAwake",
     "Setup",
     "Upload",

@@ -19,6 +19,16 @@ class Owned(models.Model):
     name = models.CharField(max_length=63)
     labels = models.JSONField(default=dict, blank=True)
     format = models.PositiveSmallIntegerField(default=FORMAT, help_text="The version of its files in the store")
+    destination = models.ForeignKey(
+        "workspaces.Host",
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="+",
+        db_index=False,
+        help_text="The host that it is on its way to",
+    )
+    in_archive = models.BooleanField(default=False, help_text="The archive store may hold a copy")
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     class Meta:
@@ -34,6 +44,10 @@ class Owned(models.Model):
     @property
     def subject(self) -> Subject:
         return Subject(self.kind, self.id, self.name, self.team_id, self.user_id, self.key_id, self.labels)
+
+    @property
+    def archive_key(self) -> str:
+        return f"{self.kind}s/{self.id}"
 
     @property
     def topic(self) -> str:

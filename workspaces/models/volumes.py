@@ -13,16 +13,18 @@ class Volume(Owned):
         CREATING = "creating"
         READY = "ready"
         GROWING = "growing"
+        MOVING = "moving"
         DELETING = "deleting"
         DELETED = "deleted"
         FAILED = "failed"
 
-    PASSING = (State.CREATING, State.GROWING, State.DELETING)
+    PASSING = (State.CREATING, State.GROWING, State.MOVING, State.DELETING)
 
     size_gib = models.PositiveIntegerField()
     actual_gib = models.PositiveIntegerField(default=0, help_text="The size that its file has reached")
     family = models.CharField(max_length=10, blank=True, help_text="block or host; empty until it is first attached")
     state = models.CharField(max_length=12, choices=State, default=State.CREATING)
+    in_transit = models.BooleanField(default=False, help_text="Its only copy is the one in the archive store")
     reason = models.TextField(blank=True)
 
     class Meta:

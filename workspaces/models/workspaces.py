@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from machines.runtimes.base import Capabilities
 from workspaces.models.owned import Owned
-from workspaces.states import GONE, PASSING, Memory, State
+from workspaces.states import ASLEEP, GONE, PASSING, Memory, State
 
 PRESENT = ~Q(state__in=sorted(GONE))
 PENDING = Q(state__in=sorted(PASSING)) | Q(state=State.RUNNING, applied_revision__lt=F("revision"))
@@ -38,6 +38,7 @@ class Workspace(Owned):
     network = models.JSONField(default=dict, blank=True)
     services = models.JSONField(default=list, blank=True)
     idle_timeout_s = models.PositiveIntegerField(default=900, help_text="0 is never")
+    archive_after_s = models.PositiveIntegerField(null=True, blank=True, help_text="0 is never; null the default")
     expires_at = models.DateTimeField(null=True, blank=True)
     on_expiry = models.CharField(max_length=10, default="stop")
     delete_at = models.DateTimeField(null=True, blank=True, help_text="When a deletion that can be undone happens")
@@ -45,6 +46,7 @@ class Workspace(Owned):
 
     state = models.CharField(max_length=12, choices=State, default=State.STARTING)
     wanted = models.CharField(max_length=12, choices=State, default=State.RUNNING)
+    before_loss = models.CharField(max_length=12, choices=State, blank=True, help_text="Its state until it was lost")
     memory = models.CharField(max_length=10, choices=Memory, blank=True)
     reason = models.TextField(blank=True, help_text="Why it is in this state, where that is not plain")
     memory_lost = models.TextField(blank=True, help_text="Why it last booted from its disks unasked")
@@ -69,6 +71,10 @@ class Workspace(Owned):
             models.Index(fields=["expires_at"], condition=Q(expires_at__isnull=False), name="workspaces_expiring"),
             models.Index(fields=["delete_at"], condition=Q(delete_at__isnull=False), name="workspaces_discarded"),
             models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="workspaces_passing"),
+            models.Index(fields=["host"], condition=Q(destination__isnull=False), name="workspaces_moving"),
+            models.Index(
+                fields=["archive_after_s", "moved_at"], condition=Q(state__in=sorted(ASLEEP)), name="workspaces_asleep"
+            ),
             GinIndex(fields=["labels"], opclasses=["jsonb_path_ops"], condition=PRESENT, name="workspaces_by_label"),
         ]
         constraints = [
@@ -91,7 +97,9 @@ class Workspace(Owned):
 
     @property
     def pending(self) -> bool:
-        return self.state in PASSING or (self.state == State.RUNNING and self.applied_revision < self.revision)
+        if self.state == State.RUNNING:
+            return self.applied_revision < self.revision
+        return self.state in PASSING or (self.state == State.ARCHIVED and self.destination_id is not None)
 
 
 class Event(models.Model):

@@ -4,7 +4,7 @@ from django.conf import settings
 
 from machines.errors import MachineError
 from workspaces.models import Attachment, Volume, Workspace
-from workspaces.worker import volume_steps
+from workspaces.worker import transfers, volume_steps
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import mount_of, runtime_of, spec_of
 
@@ -23,7 +23,7 @@ class Mounts:
     def prepare(self, *, grow: bool) -> None:
         """Make the volumes that are still to be made and, for a guest that is off, grow those that are to grow."""
         for attachment in self.after:
-            volume = attachment.volume
+            volume = transfers.await_volume(attachment.volume)
             if volume.state == Volume.State.CREATING or (grow and volume.state == Volume.State.GROWING):
                 with leased(volume.id, wait=True):
                     volume_steps.shape(volume)

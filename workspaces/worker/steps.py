@@ -5,16 +5,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from uuid import UUID
 
+from django.conf import settings
 from django.db import OperationalError
 
 from machines.errors import GuestUnreachable, MachineError
 from machines.runtimes.base import Status
 from workspaces import network
+from workspaces.cluster import moves
 from workspaces.guests import agent_of
 from workspaces.models import Setup, Workspace
 from workspaces.models.workspaces import PENDING
-from workspaces.states import Memory, State
+from workspaces.states import ARCHIVE_FAILED, Memory, State
 from workspaces.transitions import Change, Unchanged, changing
+from workspaces.worker import transfers
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, set_up, spec_of, status_of
 from workspaces.worker.mounts import Mounts
@@ -24,7 +27,9 @@ log = logging.getLogger(__name__)
 
 def advance(workspace_id: UUID) -> None:
     """Take steps until the workspace has settled."""
-    pending = Workspace.objects.filter(PENDING, pk=workspace_id).select_related("host")
+    pending = Workspace.objects.filter(PENDING, pk=workspace_id, host__name=settings.ROOST_HOST_NAME).select_related(
+        "host"
+    )
     while True:
         with leased(workspace_id) as had:
             if not had:
@@ -74,7 +79,7 @@ def _start(workspace: Workspace) -> None:
     with _reporting(workspace) as change:
         _applied(change, workspace, refusal)
         if started.booted and (started.memory_lost or workspace.state == State.RESUMING):
-            cause = started.memory_lost or "Its memory was lost."
+            cause = started.memory_lost or workspace.memory_lost or "Its memory was lost."
             change.workspace.memory_lost = f"{cause} It booted from its disks: files are kept, processes are not."
             change.note("memory_lost", change.workspace.memory_lost)
         else:
@@ -115,6 +120,7 @@ def _suspend(workspace: Workspace) -> None:
     with _reporting(workspace) as change:
         if refusal is not None:
             _applied(change, workspace, refusal)
+        change.workspace.memory_lost = ""
         change.arrive(State.SUSPENDED, workspace.reason, memory)
 
 
@@ -134,6 +140,7 @@ def _delete(workspace: Workspace) -> None:
             runtime.stop(spec_of(workspace, mounts.all))
     runtime.destroy(str(workspace.id))
     network.forget(workspace)
+    transfers.forget(workspace)
     with _reporting(workspace) as change:
         workspace.attachments.all().delete()
         workspace.leases.all().delete()
@@ -142,10 +149,41 @@ def _delete(workspace: Workspace) -> None:
         change.arrive(State.DELETED, workspace.reason)
 
 
+def _archive(workspace: Workspace) -> None:
+    runtime, status = runtime_of(workspace), status_of(workspace)
+    memory = Memory.SAVED if status == Status.SAVED else workspace.memory and Memory.LOST
+    transfers.require_archive(workspace)  # before any process is ended for it
+    if status != Status.SAVED:
+        runtime.stop(spec_of(workspace, Mounts(workspace).all))
+    transfers.save_machine(workspace)
+    with _reporting(workspace) as change:
+        if memory == Memory.LOST and workspace.memory == Memory.RESIDENT:
+            change.workspace.memory_lost = "Its memory was held in place, and could not leave its host."
+            change.note("memory_lost", change.workspace.memory_lost)
+        change.arrive(State.ARCHIVED, workspace.reason, memory)
+        moves.cross(change)
+    if change.workspace is not workspace:  # not overtaken, so the archive's copy is now the one that counts
+        runtime.destroy(str(workspace.id))
+
+
+def _unarchive(workspace: Workspace) -> None:
+    runtime_of(workspace).destroy(str(workspace.id))  # what an earlier stay or attempt has left
+    transfers.load_machine(workspace)
+    for attachment in Mounts(workspace).after:
+        transfers.await_volume(attachment.volume)
+    with _reporting(workspace) as change:
+        change.arrive_asleep("")
+    if change.workspace is not workspace:
+        with suppress(MachineError):  # then the copy goes when the workspace is deleted
+            transfers.forget(workspace)
+
+
 def _fail(workspace: Workspace, reason: str) -> None:
     """A failed workspace holds no quota, so it keeps no process. Saved memory stays for the next start."""
     try:
-        if status_of(workspace) != Status.SAVED:
+        if workspace.state in (State.ARCHIVING, State.UNARCHIVING):
+            reason = f"{ARCHIVE_FAILED} {reason}"
+        elif status_of(workspace) != Status.SAVED:
             runtime_of(workspace).stop(spec_of(workspace, Mounts(workspace).all))
         network.disconnect(workspace)
     except (MachineError, OSError) as error:
@@ -181,7 +219,9 @@ def _quiesce(workspace: Workspace) -> bool:
 
 
 def _keep_running(change: Change, reason: str) -> None:
-    if change.workspace.wanted == State.SUSPENDED:
+    if reason:
+        change.stay(reason)
+    if change.workspace.wanted in (State.SUSPENDED, State.ARCHIVED):
         change.workspace.wanted = State.RUNNING
     change.arrive(State.RUNNING, reason)
 
@@ -192,5 +232,7 @@ _STEPS: dict[str, Callable[[Workspace], None]] = {
     State.RUNNING: _revise,
     State.SUSPENDING: _suspend,
     State.STOPPING: _stop,
+    State.ARCHIVING: _archive,
+    State.UNARCHIVING: _unarchive,
     State.DELETING: _delete,
 }

@@ -11,13 +11,19 @@ from machines.errors import MachineError
 from workspaces import volumes
 from workspaces.models import Volume
 from workspaces.states import State
+from workspaces.worker import transfers
 from workspaces.worker.lease import leased
 
 
 def advance(volume_id: UUID) -> None:
     with leased(volume_id, wait=True):
         volume = Volume.objects.get(pk=volume_id)
-        if volume.state == Volume.State.DELETING:
+        if volume.host.name != settings.ROOST_HOST_NAME:  # it has moved on since the wake-up
+            return
+        if volume.state == Volume.State.MOVING:
+            transfers.move_volume(volume)
+        elif volume.state == Volume.State.DELETING:
+            transfers.forget(volume)
             store.remove(store.draft_of(file := settings.LAYOUT.volume(str(volume.id))))
             store.remove(file)
             with volumes.locked(volume):

@@ -16,7 +16,6 @@ from django.utils import timezone
 from pydantic import ValidationError
 
 from common.celery import wake
-from machines import store
 from machines.errors import MachineError
 from machines.runtimes.base import Status
 from workspaces import metrics, network, transitions, volumes
@@ -24,7 +23,7 @@ from workspaces.models import Host, Volume, Workspace
 from workspaces.models.workspaces import PENDING
 from workspaces.states import Memory, State
 from workspaces.transitions import Unchanged, changing
-from workspaces.worker import idleness, setup
+from workspaces.worker import heartbeat, idleness, setup
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, status_of
 
@@ -69,12 +68,10 @@ class Watch:
                 elif timeout_s := workspace.idle_timeout_s:
                     jobs["idle", workspace.id, workspace.run, timeout_s] = partial(idleness.suspend_if_idle, workspace)
         self._ask_when_due(jobs)
-        Host.objects.filter(pk=host.pk).update(
-            last_seen_at=timezone.now(), free_bytes=store.free_bytes(settings.LAYOUT)
-        )
+        heartbeat.beat(host)
         for task, rows in (
             (transitions.ADVANCE, here.filter(PENDING, moved_at__lt=timezone.now() - timedelta(seconds=EVERY_S))),
-            (volumes.ADVANCE, Volume.objects.filter(host=host, state__in=Volume.PASSING)),
+            (volumes.ADVANCE_VOLUME, Volume.objects.filter(host=host, state__in=Volume.PASSING)),
         ):
             for row_id in rows.values_list("pk", flat=True):
                 with leased(row_id) as unattended:

@@ -1,0 +1,104 @@
+"""Sending the files of workspaces and volumes to the archive store, and fetching them from it."""
+
+import logging
+import time
+from functools import cache
+
+from django.conf import settings
+
+from machines import archive, loop, store
+from machines.errors import MachineError
+from workspaces import volumes
+from workspaces.models import Volume, Workspace
+from workspaces.models.owned import Owned
+from workspaces.states import DEADLINES_S, State
+from workspaces.worker.lease import leased
+
+log = logging.getLogger(__name__)
+
+POLL_S = 0.25
+_RETRY_S = 5
+
+
+@cache
+def bucket() -> archive.Bucket:
+    return archive.bucket(settings.ROOST_ARCHIVE_URL)
+
+
+def require_archive(row: Owned) -> None:
+    bucket().names(row.archive_key)
+
+
+def save_machine(workspace: Workspace) -> None:
+    """A workspace that never started may have no disk yet, and gets one when it does."""
+    folder = settings.LAYOUT.machine(str(workspace.id))
+    if workspace.started_at or folder.exists():
+        Workspace.objects.filter(pk=workspace.pk).update(in_archive=True)
+        archive.save(bucket(), workspace.archive_key, folder)
+
+
+def load_machine(workspace: Workspace) -> None:
+    if workspace.in_archive:
+        archive.load(bucket(), workspace.archive_key, settings.LAYOUT.machine(str(workspace.id)))
+
+
+def forget(row: Owned) -> None:
+    if row.in_archive:
+        archive.remove(bucket(), row.archive_key)
+        type(row)._default_manager.filter(pk=row.pk).update(in_archive=False)
+
+
+def move_volume(volume: Volume) -> None:
+    """This host's half of the move. Call it under the volume's lease. It is tried until it works."""
+    try:
+        _send_volume(volume) if volume.destination_id else _fetch_volume(volume)
+    except (MachineError, OSError) as error:
+        log.error("Could not move the volume %s: %s", volume.id, error)
+        Volume.objects.filter(pk=volume.pk, state=Volume.State.MOVING).update(reason=str(error))
+        time.sleep(_RETRY_S)
+
+
+def await_volume(volume: Volume) -> Volume:
+    """Returns once it is on this host. A move that is in trouble goes on, but nobody is kept waiting for it."""
+    deadline = time.monotonic() + DEADLINES_S[State.UNARCHIVING]
+    while volume.state == Volume.State.MOVING:
+        if volume.host.name == settings.ROOST_HOST_NAME:
+            with leased(volume.id, wait=True):  # not left to a task, as all threads may be waiting like this one
+                volume.refresh_from_db()
+                if volume.state == Volume.State.MOVING and volume.host.name == settings.ROOST_HOST_NAME:
+                    move_volume(volume)
+        else:
+            time.sleep(POLL_S)
+        volume.refresh_from_db()
+        if volume.state == Volume.State.MOVING and (
+            volume.reason or volume.host.lost_at or time.monotonic() > deadline
+        ):
+            raise MachineError(f"The volume {volume} is still on its way from another host. {volume.reason}".strip())
+    return volume
+
+
+def _send_volume(volume: Volume) -> None:
+    """If it was sent on before it had arrived, the archive's copy is still the only one."""
+    file, destination = settings.LAYOUT.volume(str(volume.id)), volume.destination
+    assert destination is not None
+    if not volume.in_transit:
+        Volume.objects.filter(pk=volume.pk).update(in_archive=True)
+        with loop.locked(file):
+            archive.save(bucket(), volume.archive_key, file)
+    with volumes.locked(volume):
+        if volume.state != Volume.State.MOVING or volume.destination != destination:
+            return
+        volume.host, volume.destination, volume.reason = destination, None, ""
+        volume.in_transit = volume.in_archive = True
+    store.remove(file)
+
+
+def _fetch_volume(volume: Volume) -> None:
+    file = settings.LAYOUT.volume(str(volume.id))
+    store.remove(file)  # what an earlier stay has left
+    archive.load(bucket(), volume.archive_key, file)
+    with volumes.locked(volume):
+        if volume.state != Volume.State.MOVING or volume.destination_id:
+            return
+        volume.state, volume.in_transit, volume.reason = Volume.State.READY, False, ""
+    forget(volume)
