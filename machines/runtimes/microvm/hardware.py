@@ -1,5 +1,6 @@
 """The virtual hardware. Saved memory fits only the very machine that it was saved on, so all of it is recorded."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -23,6 +24,8 @@ class Hardware:
     cpu_model: str
     host_cpu: str
     """What the model `host` stood for."""
+    tsc_khz: int
+    """The rate of an emulated guest's clock, which is the host's. Under KVM it is 0: the guest has a clock of KVM's."""
     cpu: int
     memory_mib: int
     kernel: str
@@ -31,7 +34,9 @@ class Hardware:
     @classmethod
     def current(cls, isolation: str, cpu: int, memory_mib: int, kernel: str = "", tools: str = "") -> "Hardware":
         model = _KVM_CPU if isolation == "kvm" else _EMULATED_CPU
-        return cls(isolation, _MACHINE, model, _host_cpu(isolation), cpu, memory_mib, kernel, tools)
+        return cls(
+            isolation, _MACHINE, model, _host_cpu(isolation), _tsc_khz(isolation), cpu, memory_mib, kernel, tools
+        )
 
     @property
     def memory_bytes(self) -> int:
@@ -43,6 +48,8 @@ class Hardware:
             return f"Its memory was saved with the isolation `{self.isolation}`, and this host now has `{isolation}`."
         if self.host_cpu != _host_cpu(isolation):
             return f"Its memory was saved on another processor ({self.host_cpu})."
+        if not math.isclose(self.tsc_khz, _tsc_khz(isolation), rel_tol=0.002):
+            return "Its memory was saved on another processor, whose clock has another rate."
         return ""
 
     def arguments(self) -> list[str]:
@@ -56,16 +63,23 @@ class Hardware:
 
     def boot_arguments(self, kernel_arguments: str = "") -> list[str]:
         """For a jail that has the kernel bundle at /kernel."""
-        # An emulated processor does not speculate, so the kernel's defences would only cost time.
-        mitigations = "off" if self.isolation == "emulated" else "auto"
-        line = f"{_KERNEL_ARGUMENTS} mitigations={mitigations} {kernel_arguments}"
+        # An emulated processor does not speculate, so the kernel's defences would only cost time. On a busy host
+        # the kernel fails to measure its clock, and then waits for ever, so it is told the rate.
+        emulated = f"mitigations=off tsc_early_khz={self.tsc_khz}" if self.isolation == "emulated" else ""
+        line = f"{_KERNEL_ARGUMENTS} {emulated} {kernel_arguments}"
         return ["-kernel", "/kernel/vmlinuz", "-initrd", "/kernel/initramfs", "-append", line]
 
 
-@cache
 def _host_cpu(isolation: str) -> str:
-    if isolation != "kvm":
-        return ""
+    return "{vendor_id} family {cpu family} model {model}".format_map(_processor()) if isolation == "kvm" else ""
+
+
+def _tsc_khz(isolation: str) -> int:
+    """On x86, Linux derives BogoMIPS from the rate of the time-stamp counter. `cpu MHz` varies with the load."""
+    return 0 if isolation == "kvm" else round(float(_processor()["bogomips"]) * 500)
+
+
+@cache
+def _processor() -> dict[str, str]:
     first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
-    fields = {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in first.splitlines())}
-    return f"{fields['vendor_id']} family {fields['cpu family']} model {fields['model']}"
+    return {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in first.splitlines())}
