@@ -119,6 +119,8 @@ class AttachForm(forms.Form):
 
     def __init__(self, data: Any, caller: Caller, workspace: Workspace) -> None:
         super().__init__(data, auto_id="attach_%s")
+        if workspace.attachments.filter(path=self.fields["path"].initial).exists():
+            self.fields["path"].initial = f"/data{workspace.attachments.count() + 1}"
         fitting = access.volumes(caller).filter(family__in=["", workspace.capabilities.volume_family])
         self.volumes = _choices(fitting.exclude(attachments__workspace=workspace))
         self.fields["volume"].widget = forms.Select(choices=self.volumes)

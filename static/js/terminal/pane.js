@@ -41,6 +41,7 @@ export class Pane extends EventTarget {
       disableStdin: readOnly,
       fontFamily: style.getPropertyValue("--mono"),
       fontSize,
+      lineHeight: 1.1,
       macOptionClickForcesSelection: true,
       scrollback: 10_000,
       theme: { ...PALETTE, background: style.getPropertyValue("--terminal") },
