@@ -58,6 +58,10 @@ def traces(team):
     return team.api.get("/team/audit").json(), team.api.get(f"/workspaces/{MARK}-workspace/events").json()
 
 
+def is_id(value):
+    return re.fullmatch("[0-9a-f-]{36}", str(value))
+
+
 def for_teams(found):
     others = (FOR_ANYONE, BY_SECRET_LINK, FOR_ADMINS)
     return [route for route in found if not any(kind.fullmatch(route.pattern) for kind in others)]
@@ -70,11 +74,7 @@ def naming_something(found):
 def naming_a_part(found, things):
     """Those that name a workspace, and then something else that has an id of its own."""
     named = (route for route in naming_something(found) if route.kinds[0] == "workspaces" and route.kinds[1:])
-    return [route for route in named if len(str(things[route.kinds[-1]])) == len(str(uuid.uuid4()))]
-
-
-def with_any_ids(route):
-    return route.path({kind: "stop" if kind == "action" else uuid.uuid4() for kind in route.kinds})
+    return [route for route in named if is_id(things.get(route.kinds[-1]))]
 
 
 def example(schema, name, components):
@@ -83,6 +83,8 @@ def example(schema, name, components):
     schema = components.get(schema.get("$ref", "").rpartition("/")[2], schema)
     if name in VALID:
         return VALID[name]
+    if schema.get("format") == "uuid":
+        return str(uuid.uuid4())
     if "enum" in schema:
         return schema["enum"][0]
     if schema.get("type") == "object":
@@ -96,9 +98,13 @@ def example(schema, name, components):
 def call(stack):
     components = ninja.get_openapi_schema()["components"]["schemas"]
 
-    def call(client, route, path, **query):
-        required = (each for each in route.operation["parameters"] if each["in"] == "query" and each["required"])
-        query |= {each["name"]: example(each["schema"], each["name"], components) for each in required}
+    def call(client, route, path=None, **query):
+        """With no path, it makes up the ids."""
+        required = {"query": query, "path": {}, "header": {}}
+        for each in route.operation["parameters"]:
+            if each["required"]:
+                required[each["in"]][each["name"]] = example(each["schema"], each["name"], components)
+        path = path or route.pattern.format(**required["path"])
         body = route.operation.get("requestBody", {}).get("content", {}).get("application/json")
         json = body and example(body["schema"], "", components)
         with client.stream(route.method, stack.url + path, params=query, json=json) as response:
@@ -115,7 +121,7 @@ def visits(client, path):
 
 
 def leaks(response, things):
-    ids = (str(value) for value in things.values() if len(str(value)) > 30)
+    ids = (str(value) for value in things.values() if is_id(value))
     return [secret for secret in (MARK, *ids) if secret in response.text.lower()]
 
 
@@ -126,7 +132,7 @@ def test_the_owner_does_see_what_the_outsider_must_not(stack, owner, things, cal
                 assert client.get(route.path(things)).status_code == 200, route
         assert leaks(client.get("/workspaces/"), things)
     listed = [route for route in for_teams(routes.operations()) if route.method == "GET" and not route.kinds]
-    seen = {secret for route in listed for secret in leaks(call(owner.api, route, route.pattern), things)}
+    seen = {secret for route in listed for secret in leaks(call(owner.api, route), things)}
     assert seen >= {things[kind] for kind in ("workspaces", "volumes", "keys", "budgets", "invoices", "members")}
 
 
@@ -154,9 +160,9 @@ def test_no_list_or_page_shows_anything_of_another_team(owner, outsider, outside
     narrowed = {"workspace": things["workspaces"], "key": things["keys"], "team": owner.team_id}
     for route in for_teams(routes.operations()):
         if route.method == "GET" and not route.kinds:
-            assert not leaks(call(outsider.api, route, route.pattern), things), route
+            assert not leaks(call(outsider.api, route), things), route
             for name, value in narrowed.items():
-                answer = call(outsider.api, route, route.pattern, **{name: value})
+                answer = call(outsider.api, route, **{name: value})
                 assert set(leaks(answer, things)) <= {value}, route
     for route in for_teams(routes.pages()):
         if not route.kinds:
@@ -179,17 +185,17 @@ def test_sockets_refuse_outsiders_and_strangers(stack, owner, outsider, outsider
     cookie = {"Cookie": f"roost_session={outsider_pages.cookies['roost_session']}", "Origin": stack.url}
     for route in routes.sockets():
         by_link = BY_SECRET_LINK.fullmatch(route.pattern)
-        path = route.path(things) + "?wake=false"  # for a link this is the share's id, which is not its token
+        path = route.path(things)  # for a link this is the share's id, which is not its token
         for headers in ({}, bearer("roost_unknown"), bearer(outsider.api_key), cookie):
             assert is_refused(stack, path, headers), route
-        assert by_link or not is_refused(stack, path, bearer(owner.api_key)), route
+        assert by_link or not is_refused(stack, path, bearer(owner.api_key), wake="false"), route
     assert is_refused(stack, "/ws/nothing", bearer(owner.api_key))
 
 
 def test_a_stranger_gets_nowhere(stack, things, call):
     with httpx.Client(base_url=stack.url, trust_env=False, timeout=60) as stranger:
         for route in routes.operations():
-            assert call(stranger, route, with_any_ids(route)).status_code == 401, route
+            assert call(stranger, route).status_code == 401, route
         stranger.get("/accounts/login/")
         stranger.headers["X-CSRFToken"] = stranger.cookies["roost_csrf"]
         for route in for_teams(routes.pages()):
@@ -197,14 +203,12 @@ def test_a_stranger_gets_nowhere(stack, things, call):
                 assert answer.status_code == 405 or "/accounts/login/" in answer.headers.get("Location", ""), route
         for route in routes.pages():
             if BY_SECRET_LINK.fullmatch(route.pattern):
-                assert stranger.get(with_any_ids(route)).status_code == 404, route
+                assert stranger.get(route.path({kind: uuid.uuid4() for kind in route.kinds})).status_code == 404, route
 
 
 def test_an_owner_of_a_team_is_no_admin(outsider, outsider_pages, call):
-    for route in routes.operations():
-        if FOR_ADMINS.fullmatch(route.pattern):
-            answer = call(outsider.api, route, with_any_ids(route))
-            assert answer.status_code == 403, f"{route}: {answer.text}"
+    answers = [(route, call(outsider.api, route)) for route in routes.operations() if FOR_ADMINS.match(route.pattern)]
+    assert [f"{route}: {answer.text[:200]}" for route, answer in answers if answer.status_code != 403] == []
     for route in routes.pages():
         if FOR_ADMINS.fullmatch(route.pattern) and not FOR_ANYONE.fullmatch(route.pattern):
             path = re.sub(r"\{\w+\}|[\^$]", "1", route.pattern)

@@ -6,7 +6,9 @@ from uuid import UUID
 from django.db.models import Model, Q, QuerySet, Value
 from django.db.models.functions import Lower
 from django.db.models.lookups import Exact
+from django.dispatch import receiver
 
+from accounts import keys
 from accounts.callers import Caller
 from accounts.scopes import Scope
 from common.errors import Invalid, NotFound
@@ -27,6 +29,11 @@ def workspace(caller: Caller, reference: UUID | str, scope: Scope = "read") -> W
     row = named(Workspace.objects.filter(PRESENT, team=caller.team).select_related("host"), "workspace", reference)
     caller.require(scope, row.id)
     return row
+
+
+@receiver(keys.limiting_to_workspace)
+def _require_own_workspace(caller: Caller, workspace_id: UUID, **_: object) -> None:
+    workspace(caller, workspace_id)
 
 
 def team_of(reference: UUID | str) -> UUID | None:

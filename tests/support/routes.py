@@ -96,5 +96,5 @@ def furnish(stack, team, workspace):
         "secrets": f"{MARK}_secret",
         # These are looked up inside a workspace, so only its id guards them.
         **dict.fromkeys(["commands", "contexts", "sessions", "terminals", "services"], "main"),
-        "ports": 8000,
+        **dict.fromkeys(["ports", "previews"], 8000),
     }

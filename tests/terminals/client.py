@@ -14,22 +14,22 @@ def bearer(key):
     return {"Authorization": f"Bearer {key}"}
 
 
-def open_socket(stack, path, headers):
-    url = stack.url.replace("http", "ws") + path
+def open_socket(stack, path, headers, **query):
+    url = f"{stack.url.replace('http', 'ws')}{path}?{urlencode(query)}"
     return connect(url, additional_headers=headers, proxy=None, max_queue=None, open_timeout=60, close_timeout=1)
 
 
-def is_refused(stack, path, headers):
+def is_refused(stack, path, headers, **query):
     try:
-        open_socket(stack, path, headers).close()
+        with open_socket(stack, path, headers, **query):
+            return False
     except InvalidStatus as error:
         return error.response.status_code == 403
-    return False
 
 
 class Terminal:
-    def __init__(self, stack, path, headers, **query):
-        self.socket = open_socket(stack, f"{path}?{urlencode(query)}", headers)
+    def __init__(self, socket):
+        self.socket = socket
         self.output = bytearray()
         self.notices = []
         self.acknowledges = True

@@ -4,7 +4,7 @@ import secrets
 import pytest
 
 from tests.support import temporary_workspace
-from tests.terminals.client import Terminal, bearer
+from tests.terminals.client import Terminal, bearer, open_socket
 
 
 @pytest.fixture(scope="module")
@@ -21,13 +21,9 @@ def name():
 @pytest.fixture
 def connect(stack):
     with contextlib.ExitStack() as opened:
-
-        def connect(path, headers=None, **query):
-            terminal = Terminal(stack, path, headers or {}, **query)
-            opened.enter_context(terminal.socket)
-            return terminal
-
-        yield connect
+        yield lambda path, headers=None, **query: Terminal(
+            opened.enter_context(open_socket(stack, path, headers, **query))
+        )
 
 
 @pytest.fixture
