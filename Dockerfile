@@ -6,5 +6,5 @@ RUN /opt/roost/scripts/setup --no-databases && apt-get clean
 ENV PATH=/opt/roost/.venv/bin:$PATH
 
 VOLUME /var/lib/roost
-EXPOSE 8000
+EXPOSE 8000 2222
 CMD ["roost", "up", "--host", "0.0.0.0"]

@@ -10,6 +10,7 @@ services:
     restart: unless-stopped
     ports:
       - 127.0.0.1:8000:8000
+      - 127.0.0.1:2222:2222
     environment:
       DATABASE_URL: postgres://roost:${ROOST_DB_PASSWORD:?set ROOST_DB_PASSWORD in .env}@postgres:5432/roost
       REDIS_URL: redis://:${ROOST_DB_PASSWORD}@redis:6379/0

@@ -25,6 +25,7 @@ ROUTERS = [
     "billing.api",
     "networking.api",
     "terminals.api",
+    "terminals.ssh.api",
     "previews.api",
 ]
 

@@ -82,15 +82,23 @@ def main() -> None:
     callback=_origin,
     help="Where previews are served, such as https://*.example.dev.  [default: http://*.localhost:PORT]",
 )
-def up(layout: Layout, host: str, port: int, url: str | None, preview_url: str | None) -> None:
+@click.option(
+    "--ssh-port",
+    type=click.IntRange(0, 65535),
+    envvar="ROOST_SSH_PORT",
+    help="The SSH gateway's port, or 0 for no gateway.  [default: 2222 if it is free]",
+)
+def up(layout: Layout, host: str, port: int, url: str | None, preview_url: str | None, ssh_port: int | None) -> None:
     """Run Roost in the foreground. Ctrl-C suspends the running workspaces and stops."""
     from roost.host.up import Listener, up
 
     listener = Listener(host, port)
     url, preview_url = url or listener.url, preview_url or f"http://*.localhost:{port}"
     _check_apart(url, preview_url)
+    if ssh_port and ssh_port < 1024:
+        raise click.BadParameter("the gateway runs unprivileged, so give a port from 1024 up", param_hint="--ssh-port")
     with _as_root():
-        up(layout, listener, url, preview_url)
+        up(layout, listener, url, preview_url, ssh_port)
 
 
 @main.command()

@@ -17,6 +17,7 @@ urlpatterns = [
     path("", include("accounts.urls")),
     path("", include("workspaces.urls")),
     path("", include("terminals.urls")),
+    path("", include("terminals.ssh.pages")),
     path("", include("billing.urls")),
     path("", include("networking.urls")),
     path("", include("previews.urls")),

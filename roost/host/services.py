@@ -43,6 +43,10 @@ def web(settings: Mapping[str, str], address: str, port: int) -> Program:
     return _python("web", users.WEB, settings, "roost.server", "--host", address, "--port", str(port))
 
 
+def ssh(settings: Mapping[str, str], address: str) -> Program:
+    return _python("ssh", users.WEB, settings, "terminals.ssh", address, settings["ROOST_SSH_PORT"])
+
+
 def worker(settings: Mapping[str, str]) -> Program:
     queues = f"--queues=celery,host.{settings.get('ROOST_HOST_NAME', 'local')}"
     pool = ["--pool=threads", f"--concurrency={WORKER_THREADS}"]

@@ -20,6 +20,7 @@ from roost.host.supervisor import Supervisor
 
 PREPARE_TIMEOUT_S = 3600
 SUSPEND_TIMEOUT_S = 600
+DEFAULT_SSH_PORT = 2222
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,18 @@ class Listener:
         host = f"[{self.local_address}]" if ":" in self.address else self.local_address
         return f"http://{host}:{self.port}"
 
-    def require_free(self) -> None:
+    def require_free(self, flag: str = "--port") -> None:
         family = socket.AF_INET6 if ":" in self.address else socket.AF_INET
         try:
             socket.create_server((self.address, self.port), family=family).close()
         except OSError as error:
-            advice = "Choose another with --port or --host."
+            advice = f"Choose another with {flag} or --host."
             raise HostError(f"Cannot listen on {self.address} port {self.port}: {error.strerror}. {advice}") from None
+
+    def accepts(self) -> bool:
+        with contextlib.suppress(OSError), socket.create_connection((self.local_address, self.port), timeout=30):
+            return True
+        return False
 
     def answers(self) -> bool:
         with contextlib.closing(http.client.HTTPConnection(self.local_address, self.port, timeout=30)) as connection:
@@ -53,7 +59,7 @@ class Listener:
                 return False
 
 
-def up(layout: Layout, listener: Listener, url: str, preview_url: str) -> None:
+def up(layout: Layout, listener: Listener, url: str, preview_url: str, ssh_port: int | None) -> None:
     """Run until a signal asks for a stop."""
     with _sole_owner(layout), contextlib.ExitStack() as undo, contextlib.suppress(KeyboardInterrupt):
         _interrupt_on_signals()
@@ -65,11 +71,28 @@ def up(layout: Layout, listener: Listener, url: str, preview_url: str) -> None:
         undo.callback(supervisor.stop_all)
         listener.require_free()
         settings = environment.for_django(layout, url) | {"ROOST_PREVIEW_URL": preview_url}
+        settings["ROOST_SSH_PORT"] = str(_free_ssh_port(listener, ssh_port))
         _start(layout, supervisor, listener, settings)
         undo.callback(_suspend_workspaces, supervisor, settings)
         while True:
             supervisor.tend()
             time.sleep(0.2)
+
+
+def _free_ssh_port(web: Listener, wanted: int | None) -> int:
+    """0 for none. Only a port that was asked for is worth failing over."""
+    port = DEFAULT_SSH_PORT if wanted is None else wanted
+    try:
+        if port == web.port:
+            raise HostError(f"SSH and the web server cannot share port {port}. Choose another with --ssh-port.")
+        if port:
+            Listener(web.address, port).require_free("--ssh-port")
+    except HostError as error:
+        if wanted:
+            raise
+        say(f"The SSH gateway stays off. {error}")
+        return 0
+    return port
 
 
 def _start(layout: Layout, supervisor: Supervisor, listener: Listener, settings: dict[str, str]) -> None:
@@ -87,6 +110,9 @@ def _start(layout: Layout, supervisor: Supervisor, listener: Listener, settings:
         supervisor.start(services.worker(settings))
         supervisor.start(services.beat(layout, settings))
         supervisor.start(services.web(settings, listener.address, listener.port))
+        if ssh_port := int(settings["ROOST_SSH_PORT"]):
+            supervisor.start(services.ssh(settings, listener.address))
+            supervisor.wait_until("ssh", Listener(listener.address, ssh_port).accepts)
         supervisor.wait_until("web", listener.answers)
     environment.write_client(layout, settings["ROOST_URL"], credentials["api_key"])
     say(f"\nRoost is up at {settings['ROOST_URL']}")
@@ -111,7 +137,7 @@ def _prepare_database(layout: Layout, supervisor: Supervisor, settings: dict[str
 
 def _suspend_workspaces(supervisor: Supervisor, settings: dict[str, str]) -> None:
     say("Suspending the running workspaces...")
-    supervisor.stop("web")  # so that no request wakes one again
+    supervisor.stop("web", "ssh")  # so that no request wakes one again
     job = services.once("Suspending workspaces", settings, "django", "suspend_all", "--skip-checks")
     job.run(supervisor.log("suspend"), SUSPEND_TIMEOUT_S, meanwhile=supervisor.tend)
 

@@ -7,3 +7,4 @@ from roost.settings.images import *
 from roost.settings.network import *
 from roost.settings.previews import *
 from roost.settings.signin import *
+from roost.settings.ssh import *

@@ -54,7 +54,7 @@ class Stack:
     def __init__(self, env=None, netns=None, roost=(sys.executable, "-m", "roost"), cwd=CODE, flags=()):
         self.layout = scratch.new_layout()
         self.data_dir = self.layout.data_dir
-        self.port = free_port()
+        self.port, self.ssh_port = free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.process = None
         self._cwd = cwd
@@ -83,6 +83,7 @@ class Stack:
             "--pdeathsig=TERM",
             *self._roost,
             "up",
+            f"--ssh-port={self.ssh_port}",
             *self._flags,
             f"--data-dir={self.data_dir}",
             f"--port={self.port}",

@@ -1,0 +1,1 @@
+"""The SSH gateway, and the public keys that it admits."""
