@@ -150,6 +150,8 @@ def _file_actions(fds: Mapping[int, int], tty: str | None, undo: ExitStack) -> l
     # A session leader that opens a terminal gets it as its controlling one. The agent's own input is /dev/null.
     actions: list[tuple] = [(os.POSIX_SPAWN_OPEN, 0, tty, os.O_RDWR, 0)] if tty else []
     actions += [(os.POSIX_SPAWN_DUP2, 0, target) for target in (1, 2) if target not in fds]
+    if tty and workspace.current.tty_fd:
+        actions.append((os.POSIX_SPAWN_DUP2, 0, workspace.current.tty_fd))
     return actions + [(os.POSIX_SPAWN_DUP2, source, target) for target, source in sources.items()]
 
 

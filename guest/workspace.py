@@ -13,6 +13,8 @@ class Workspace:
     user: str = "root"
     workdir: str = ""
     memory_mib: int = 0
+    tty_fd: int | None = None
+    """Where /dev/tty is only a link, the descriptor that it leads to."""
     env: dict[str, str] = field(default_factory=dict)
     """From the last `setup`. Hooks may add to it."""
 

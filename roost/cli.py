@@ -11,6 +11,7 @@ import click
 
 from machines.errors import MachineError
 from machines.layout import Layout
+from roost import client
 from roost.host.errors import HostError
 
 data_dir_option = click.option(
@@ -65,7 +66,7 @@ def _as_root() -> Iterator[None]:
         raise click.ClickException(str(error)) from error
 
 
-@click.group()
+@click.group(commands=client.COMMANDS)
 @click.version_option(package_name="roost")
 def main() -> None:
     """Roost: persistent Linux workspaces on your own machine."""

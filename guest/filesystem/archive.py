@@ -1,4 +1,4 @@
-"""Folders as tar streams, on stdin and stdout."""
+"""Folders as tar streams, by default on stdin and stdout. `roost cp` uses this on its side too."""
 
 import contextlib
 import errno
@@ -15,11 +15,12 @@ from guest.filesystem import drafts, entries
 BLOCK_BYTES = 256 * 1024
 
 
-def pack(path: str, exclude: list[str], compress: bool) -> dict[str, Any]:
+def pack(path: str, exclude: list[str], compress: bool, sink: IO[bytes] | None = None) -> dict[str, Any]:
+    sink = sink or sys.stdout.buffer
     os.scandir(path).close()  # refuse before the first byte
     names = entries.Names()
     with contextlib.ExitStack() as stack:
-        output: Any = sys.stdout.buffer
+        output: Any = sink
         if compress:
             output = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=1, fileobj=output))
         tar: Any = stack.enter_context(tarfile.TarFile.open(fileobj=output, mode="w|", bufsize=BLOCK_BYTES))
@@ -28,7 +29,7 @@ def pack(path: str, exclude: list[str], compress: bool) -> dict[str, Any]:
             with contextlib.suppress(FileNotFoundError):
                 _add(tar, os.path.join(path, relative), relative, names)
             tar.members.clear()
-    sys.stdout.buffer.flush()
+    sink.flush()
     return {}
 
 
@@ -54,14 +55,14 @@ class _Member(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from None
 
 
-def unpack(path: str) -> dict[str, Any]:
+def unpack(path: str, source: IO[bytes] | None = None) -> dict[str, Any]:
     """Each file is atomic; the archive as a whole is not."""
     os.makedirs(path, exist_ok=True)
     root = os.path.realpath(path)
     folders: dict[str, tarfile.TarInfo] = {}
     count = 0
     try:
-        with tarfile.open(fileobj=sys.stdin.buffer, mode="r|*", tarinfo=_Member) as tar:
+        with tarfile.open(fileobj=source or sys.stdin.buffer, mode="r|*", tarinfo=_Member) as tar:
             while member := tar.next():
                 target = _inside(root, member.name)
                 if member.isdir():

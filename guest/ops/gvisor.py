@@ -1,6 +1,8 @@
 """What the agent does under gVisor that a Linux kernel does elsewhere: setuid, and the limits on memory and tasks."""
 
 import asyncio
+import errno
+import os
 import socket
 from contextlib import suppress
 
@@ -9,6 +11,7 @@ from guest.registry import at_setup, at_start
 from guest.wire import Message
 
 _AGENT_TASKS = 64
+_TTY_FD = 1000
 
 
 @at_start
@@ -20,6 +23,7 @@ def start() -> None:
         listener.setblocking(False)
         asyncio.get_running_loop().add_reader(listener, _serve_sudo, listener)
         tasks.background(watchdog.guard())
+        _mend_tty()
 
 
 @at_setup
@@ -28,6 +32,21 @@ def limit_tasks(settings: Message) -> None:
     if workspace.current.mode == "gvisor" and "max_processes" in settings:
         with suppress(OSError), open("/sys/fs/cgroup/pids/pids.max", "w") as limit:
             limit.write(str(settings["max_processes"] + _AGENT_TASKS))
+
+
+def _mend_tty() -> None:
+    """Older releases fail every open of /dev/tty, and so every password prompt.
+
+    Processes on a terminal inherit it as one more descriptor. For all others the link leads nowhere, as it should.
+    """
+    try:
+        os.close(os.open("/dev/tty", os.O_RDWR))
+    except OSError as error:
+        if error.errno == errno.EIO:
+            with suppress(OSError):
+                os.unlink("/dev/tty")
+                os.symlink(f"/proc/self/fd/{_TTY_FD}", "/dev/tty")
+                workspace.current.tty_fd = _TTY_FD
 
 
 def _serve_sudo(listener: socket.socket) -> None:

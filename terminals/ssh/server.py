@@ -81,8 +81,9 @@ class Connection(asyncssh.SSHServer):
                 self._workspace = str(workspace.id)  # its name may pass to another
                 async with revocation.watching(caller):
                     yield caller, workspace
-        except Unauthenticated as error:
-            self._connection.disconnect(asyncssh.DISC_BY_APPLICATION, error.message)
+        except Unauthenticated:
+            # Later, so that the channel can still say why.
+            asyncio.get_running_loop().call_later(0.1, self._connection.close)
             raise
         except OperationalError:
             raise Unavailable("Roost's database does not answer. Try again.") from None

@@ -133,6 +133,10 @@ def test_a_command_can_have_a_pty(guest, name):
     assert guest.ask("commands.wait", id=name)["stdout"].endswith(b"20 50\r\n")
 
 
+def test_a_command_without_a_pty_has_no_terminal_to_wait_on(guest):
+    assert guest.run("read </dev/tty", timeout_s=30)["exit_code"] == 1
+
+
 async def test_output_resumes_from_its_offset_across_suspends(guest, name):
     counter = f"i=0; until [ -e /tmp/{name} ]; do echo $((++i)); sleep 0.02; done; exit 5"
     guest.ask("commands.start", command=counter, id=name)

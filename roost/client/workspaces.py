@@ -1,0 +1,116 @@
+"""Making, listing, putting away and deleting workspaces."""
+
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
+
+import click
+
+from roost.client import options, output
+from roost.client.server import Server, given, names_in, route
+
+COLUMNS: output.Columns = {
+    "name": itemgetter("name"),
+    "state": itemgetter("state"),
+    "isolation": itemgetter("isolation"),
+    "image": itemgetter("image"),
+    "size": lambda item: "{cpu} vCPU, {memory_mib} MiB, {disk_gib} GiB".format_map(item),
+    "age": output.age,
+    "labels": output.labels,
+}
+
+
+@click.command()
+@options.selectors
+@click.option("--state", multiple=True, help="Only those in this state.")
+@click.option("--quiet", "-q", is_flag=True, help="Print only their ids.")
+@options.as_json
+def ls(quiet: bool, as_json: bool, **filters: Any) -> None:
+    """List the team's workspaces."""
+    items = Server.current().items("/workspaces", **filters)
+    if quiet:
+        click.echo("".join(f"{item['id']}\n" for item in items), nl=False)
+    else:
+        output.show(items, COLUMNS, as_json, "No workspaces. `roost create` makes one.")
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--image", shell_complete=names_in("/images"), help="By default base.")
+@click.option("--snapshot", shell_complete=names_in("/snapshots"), help="Start from this snapshot.")
+@options.runtime
+@click.option("--cpu", type=int, help="vCPUs.")
+@click.option("--memory-mib", type=int)
+@click.option("--disk-gib", type=int)
+@click.option("--idle-timeout-s", type=int, help="Suspend when idle for this long; 0 is never.")
+@click.option(
+    "--volume", "volumes", multiple=True, metavar="NAME[:/PATH]", help="Attach a volume, by default at /data."
+)
+@click.option("--network", type=click.Choice(["none", "allowlist", "public"], case_sensitive=False))
+@click.option("--allow", multiple=True, metavar="DOMAIN|CIDR", help="Let it reach this. Implies an allowlist.")
+@options.env
+@options.labels
+@options.as_json
+def create(volumes: Sequence[str], network: str | None, allow: Sequence[str], as_json: bool, **fields: Any) -> None:
+    """Create a workspace, and wait until it runs."""
+    mounts = [each.partition(":/") for each in volumes]
+    body = given(
+        **fields,
+        volumes=[given(volume=name, path=f"/{path}" if colon else None) for name, colon, path in mounts],
+        network=given(mode=network or ("allowlist" if allow else None), allow=allow),
+    )
+    with output.working("Creating"):
+        workspace = Server.current().call("POST", "/workspaces", body)
+    output.show(workspace, COLUMNS, as_json)
+
+
+def _lifecycle(action: str, summary: str) -> click.Command:
+    @click.command(action, help=summary)
+    @options.workspace
+    @options.as_json
+    def command(workspace: str, as_json: bool) -> None:
+        with output.working(f"Waiting for {workspace} to {action}"):
+            settled = Server.current().call("POST", route("workspaces", workspace, action))
+        if settled["memory_lost"] and action in ("resume", "start"):
+            click.echo(f"roost: {output.plain(settled['memory_lost'])}", err=True)
+        output.show(settled, COLUMNS, as_json)
+
+    return command
+
+
+LIFECYCLE = [
+    _lifecycle("suspend", "Put a workspace to sleep, with its processes."),
+    _lifecycle("resume", "Wake a suspended workspace."),
+    _lifecycle("stop", "End a workspace's processes, and keep its disks."),
+    _lifecycle("start", "Boot a stopped workspace."),
+]
+
+
+@click.command()
+@options.workspace
+@click.argument("name", required=False)
+@click.option("--count", "-n", type=int, help="How many children.")
+@options.env
+@options.labels
+@options.as_json
+def fork(workspace: str, as_json: bool, **fields: Any) -> None:
+    """Make running copies of a workspace."""
+    with output.working(f"Forking {workspace}"):
+        children = Server.current().call("POST", route("workspaces", workspace, "fork"), given(**fields))
+    output.show(children["items"], COLUMNS, as_json)
+
+
+@click.command()
+@click.argument("workspaces", nargs=-1, shell_complete=names_in("/workspaces"))
+@options.selectors
+@options.yes
+@options.as_json
+def rm(workspaces: Sequence[str], label: Sequence[str], yes: bool, as_json: bool) -> None:
+    """Delete workspaces for good. Their volumes are kept."""
+    if bool(workspaces) == bool(label):
+        raise click.UsageError("Give either names or --label.")
+    server = Server.current()
+    named = [server.call("GET", route("workspaces", name)) for name in workspaces]
+    items = named or server.items("/workspaces", label=label)
+    options.delete(server, "workspaces", items, "with all files outside volumes", yes)
+    output.show(items, {"deleted": itemgetter("name")}, as_json, "No workspace has that label.")
