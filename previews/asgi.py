@@ -14,14 +14,14 @@ from django.urls import reverse
 from django.utils import timezone
 
 from accounts import revocation
-from common import notices
+from common import notices, racing
 from common.db import db
 from common.errors import Forbidden, NotFound, RateLimited, RoostError, Unauthenticated, Unavailable
 from common.streams import Message, Receive, Scope, Send
 from previews import origins, passes, proxy, visits
 from previews.models import Pass
 from previews.passes import Admission
-from previews.proxy.exchange import BadGateway, Headers, first_of
+from previews.proxy.exchange import BadGateway, Headers
 from previews.visits import Visit
 from workspaces import calls
 from workspaces.guests import Guest
@@ -101,7 +101,7 @@ async def _serve(visit: Visit, receive: Receive, reply: _Reply) -> None:
     with _counted(visit.address.workspace_id):
         async with revocation.watching(admission.caller):
             watches = [_until_ended(admission.by)] if admission.by else []
-            return await first_of(_forward(visit, admission, receive, reply), *watches)
+            return await racing.first(_forward(visit, admission, receive, reply), *watches)
 
 
 def _admit(visit: Visit) -> Admission:

@@ -1,8 +1,6 @@
 """What HTTP requests and WebSockets share on their way to a guest."""
 
-import asyncio
-from collections.abc import Coroutine, Iterable
-from typing import Any
+from collections.abc import Iterable
 
 from common.errors import RoostError
 from common.streams import Scope
@@ -43,15 +41,3 @@ def end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
 
 def target(scope: Scope) -> bytes:
     return scope["raw_path"] + (b"?" + scope["query_string"] if scope["query_string"] else b"")
-
-
-async def first_of(*jobs: Coroutine[Any, Any, None]) -> None:
-    """Run them together until one ends, and end as it did."""
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    next(task for task in tasks if task in done).result()

@@ -4,10 +4,11 @@ from collections.abc import AsyncIterator
 
 import h11
 
+from common import racing
 from common.errors import Invalid
 from common.streams import Receive, Scope, Send
 from machines.relay.client import Stream
-from previews.proxy.exchange import BadGateway, end_to_end, first_of, target
+from previews.proxy.exchange import BadGateway, end_to_end, target
 
 MAX_HEAD_BYTES = 64 * 1024
 
@@ -44,7 +45,7 @@ async def forward(scope: Scope, receive: Receive, send: Send, upstream: Stream) 
         # Some small servers know header names only in their usual case.
         titled = [(name.title(), value) for name, value in headers]
         await write(h11.Request(method=scope["method"], target=target(scope), headers=titled))
-        await first_of(download(), upload())
+        await racing.first(download(), upload())
     except h11.LocalProtocolError as error:
         raise Invalid(f"This is not a valid HTTP request: {error}.") from None
     except h11.RemoteProtocolError:

@@ -9,9 +9,10 @@ from websockets.frames import DATA_OPCODES, EXTERNAL_CLOSE_CODES, CloseCode, Fra
 from websockets.protocol import Event, State
 from websockets.uri import parse_uri
 
+from common import racing
 from common.streams import Receive, Scope, Send
 from machines.relay.client import Stream
-from previews.proxy.exchange import BadGateway, end_to_end, first_of, target
+from previews.proxy.exchange import BadGateway, end_to_end, target
 
 MAX_MESSAGE_BYTES = 4 * 2**20
 MAX_WAITING_BYTES = 4096
@@ -71,7 +72,7 @@ async def forward(scope: Scope, receive: Receive, send: Send, upstream: Stream) 
     guest = _GuestSocket(scope, upstream)
     await guest.shake_hands(scope)
     await send({"type": "websocket.accept", "subprotocol": guest.protocol.subprotocol})
-    await first_of(_to_client(guest, send), _to_guest(guest, receive))
+    await racing.first(_to_client(guest, send), _to_guest(guest, receive))
 
 
 async def _to_guest(guest: _GuestSocket, receive: Receive) -> None:

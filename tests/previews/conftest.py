@@ -1,9 +1,9 @@
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
 
+from tests.previews import serve_site
 from tests.support import eventually, temporary_workspace
 
 
@@ -56,8 +56,6 @@ def stranger(new_team):
 def site(stack, team, runtime):
     with temporary_workspace(team.api, runtime=runtime) as workspace:
         site = Site(stack, team, workspace)
-        program = Path(__file__).with_name("site.py").read_bytes()
-        team.api.put(f"{site.route}/files", params={"path": "web.py"}, content=program).raise_for_status()
-        team.api.put(f"{site.route}/services/web", json={"command": "exec python3 web.py 3000"}).raise_for_status()
+        serve_site(team.api, workspace)
         site.wait()
         yield site

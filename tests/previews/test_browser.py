@@ -51,3 +51,32 @@ def test_a_preview_page_cannot_touch_the_dashboards_cookies(site, page, dashboar
     page.evaluate(f"document.cookie = 'roost_csrf=planted; domain={dashboard}'; fetch('/cookies')")
     assert page.evaluate("document.cookie") == "mine=1"
     assert page.context.cookies(url) == before
+
+
+def test_the_panel_lists_ports_and_manages_links_and_services(site, page):
+    page.goto(f"{site.stack.url}/workspaces/{site.id}/")
+    sign_in(page, site.team)
+    page.get_by_role("link", name="Previews").click()
+    page.get_by_label("Service name").fill("files")
+    page.get_by_label("Service command").fill("echo '<b>ready</b>'; python3 -m http.server 4000")
+    page.get_by_role("button", name="Add service").click()
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="Open port 4000").click()
+    expect(opened.value.get_by_role("link", name="web.py")).to_be_visible()
+    opened.value.close()
+
+    service = page.get_by_role("row", name="files")
+    service.get_by_role("button", name="Log").click()
+    expect(page.locator("#service-log")).to_contain_text("<b>ready</b>")
+
+    page.get_by_label("Port", exact=True).fill("4000")
+    page.get_by_role("button", name="Create link").click()
+    link = page.get_by_role("row", name="http://4000-")
+    url = link.locator("code").text_content()
+    assert "web.py" in site.request(url).text
+    for row, action in ((link, "Revoke"), (service, "Remove")):
+        row.get_by_role("button", name=action).click()
+        page.get_by_role("button", name="Confirm").click()
+        expect(row).to_be_hidden()
+    page.goto(url)
+    expect(page.get_by_role("alert")).to_contain_text("revoked")

@@ -21,6 +21,7 @@ TABS = [
     Tab("files", "Files", "files/_panel.html", "use"),
     Tab("activity", "Activity", "activity/_panel.html", "use"),
     Tab("overview", "Overview", "workspaces/tabs/overview.html"),
+    Tab("previews", "Previews", "previews/_panel.html"),
     Tab("volumes", "Volumes", "workspaces/tabs/volumes.html"),
     Tab("network", "Network", "networking/_panel.html"),
     Tab("settings", "Settings", "workspaces/tabs/settings.html", "write"),
