@@ -6,22 +6,25 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import Literal, TypeVar
 
+from django.http import QueryDict
 from pydantic import BaseModel, Field, ValidationError
 
 from accounts import revocation, sockets
 from billing import throttle
 from common.api import Input
-from common.errors import Invalid, RoostError
+from common.db import db
+from common.errors import Conflict, Invalid, RoostError
 from common.racing import first
 from common.streams import Receive, Scope, Send
 from guest.wire import Message
 from terminals import conduits
 from terminals.flow import Typed
 from terminals.seats import Seats
-from workspaces import guests
+from workspaces import access
 from workspaces.commands.schemas import Channel, CommandIn, Size
 from workspaces.fields import Timeout
 from workspaces.guests import Guest
+from workspaces.states import State
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -93,6 +96,7 @@ class Socket:
 async def command(scope: Scope, receive: Receive, send: Send) -> None:
     async def run(guest: Guest, socket: Socket) -> None:
         wanted = await socket.request()
+        await guest.wake()
         ended = await conduits.run(guest, wanted.model_dump() | {"stdin": wanted.stdin_bytes}, socket)
         await socket.tell({"type": "exit", "code": ended.exit_code, "reason": ended.reason, "message": ended.message})
 
@@ -101,6 +105,9 @@ async def command(scope: Scope, receive: Receive, send: Send) -> None:
 
 async def port(scope: Scope, receive: Receive, send: Send) -> None:
     async def carry(guest: Guest, socket: Socket) -> None:
+        if QueryDict(scope["query_string"]).get("wake") == "false" and guest.workspace.state != State.RUNNING:
+            raise Conflict(f"The workspace is {guest.workspace.state}.", code="not_running")
+        await guest.wake()
         async with conduits.dialled(guest, {"port": scope["url_route"]["kwargs"]["port"]}) as (stream, _):
             await conduits.carry(stream, socket)
 
@@ -110,17 +117,18 @@ async def port(scope: Scope, receive: Receive, send: Send) -> None:
 async def _serve(scope: Scope, receive: Receive, send: Send, job: Callable[[Guest, Socket], Awaitable[None]]) -> None:
     try:
         caller = await sockets.caller_of(scope)
+        workspace = await db(access.workspace, caller, scope["url_route"]["kwargs"]["workspace"])
     except RoostError:
         return await send({"type": "websocket.close"})
     await send({"type": "websocket.accept"})
     socket = Socket(receive, send)
 
     async def work() -> None:
+        caller.require("use", workspace.id)
         await throttle.check(caller)
-        async with revocation.watching(caller):
-            guest = await guests.reach(caller, scope["url_route"]["kwargs"]["workspace"])
-            with _sockets.taken(guest.workspace.id):
-                await job(guest, socket)
+        with _sockets.taken(workspace.id):
+            async with revocation.watching(caller):
+                await job(Guest(caller, workspace), socket)
 
     try:
         await first(work(), socket.listen())

@@ -81,7 +81,7 @@ def add(file: IO[str], name: str | None, as_json: bool) -> None:
     if "PRIVATE KEY" in (text := file.read(2**16)):
         raise Refused("That is a private key, so it was not sent. Give the file that ends in .pub.", "private_key")
     server = Server.current()
-    output.show(server.call("POST", "/ssh/keys", given(public_key=text, name=name)), _KEYS, as_json)
+    output.show(server.call("POST", "/ssh-keys", given(public_key=text, name=name)), _KEYS, as_json)
     try:
         advice = "Connect with `ssh -p {port} WORKSPACE@{host}`. The host key is {fingerprint}."
         click.echo(output.plain(advice.format_map(server.call("GET", "/ssh"))), err=True)
@@ -93,15 +93,15 @@ def add(file: IO[str], name: str | None, as_json: bool) -> None:
 @options.as_json
 def ls(as_json: bool) -> None:
     """List the team's SSH keys."""
-    output.show(Server.current().items("/ssh/keys"), _KEYS, as_json, "No SSH keys. `roost ssh-key add` adds one.")
+    output.show(Server.current().items("/ssh-keys"), _KEYS, as_json, "No SSH keys. `roost ssh-key add` adds one.")
 
 
 @ssh_key.command()
-@click.argument("key", shell_complete=names_in("/ssh/keys"))
+@click.argument("key", shell_complete=names_in("/ssh-keys"))
 def rm(key: str) -> None:
     """Remove a key by its name, fingerprint or id, and end its sessions."""
     server = Server.current()
-    found = [item for item in server.items("/ssh/keys") if key in (item["name"], item["fingerprint"], item["id"])]
+    found = [item for item in server.items("/ssh-keys") if key in (item["name"], item["fingerprint"], item["id"])]
     if len(found) != 1:
         raise Refused(f"{len(found)} SSH keys match {key!r}. Give a fingerprint from `roost ssh-key ls`.", "not_found")
-    server.call("DELETE", route("ssh", "keys", found[0]["id"]))
+    server.call("DELETE", route("ssh-keys", found[0]["id"]))

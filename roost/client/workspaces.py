@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from operator import itemgetter
-from typing import Any
+from typing import IO, Any
 
 import click
 
 from roost.client import options, output
 from roost.client.server import Server, given, names_in, route
+
+_TEXT_FILE = click.File(encoding="utf-8-sig", errors="replace")
 
 COLUMNS: output.Columns = {
     "name": itemgetter("name"),
@@ -48,14 +50,34 @@ def ls(quiet: bool, as_json: bool, **filters: Any) -> None:
 )
 @click.option("--network", type=click.Choice(["none", "allowlist", "public"], case_sensitive=False))
 @click.option("--allow", multiple=True, metavar="DOMAIN|CIDR", help="Let it reach this. Implies an allowlist.")
+@click.option("--git-url", help="Clone this repository.")
+@click.option("--branch", help="Of that repository.")
+@click.option("--git-secret", help="The team's secret that holds its token.")
+@click.option("--dotfiles-url", help="Clone and install these dotfiles.")
+@click.option("--script", type=_TEXT_FILE, help="Run this set-up script.")
+@click.option("--env-file", type=_TEXT_FILE, help="Take variables from this .env file.")
 @options.env
 @options.labels
 @options.as_json
-def create(volumes: Sequence[str], network: str | None, allow: Sequence[str], as_json: bool, **fields: Any) -> None:
-    """Create a workspace, and wait until it runs."""
+def create(
+    volumes: Sequence[str],
+    network: str | None,
+    allow: Sequence[str],
+    script: IO[str] | None,
+    env_file: IO[str] | None,
+    as_json: bool,
+    **fields: Any,
+) -> None:
+    """Create a workspace, and wait until it runs. Its set-up goes on in the background."""
+    from dotenv import dotenv_values
+
+    if env_file:
+        fields["env"] = given(**dotenv_values(stream=env_file, interpolate=False)) | fields["env"]
+    sources = {name: fields.pop(name) for name in ("git_url", "branch", "git_secret", "dotfiles_url")}
     mounts = [each.partition(":/") for each in volumes]
     body = given(
         **fields,
+        setup=given(**sources, script=script and script.read()),
         volumes=[given(volume=name, path=f"/{path}" if colon else None) for name, colon, path in mounts],
         network=given(mode=network or ("allowlist" if allow else None), allow=allow),
     )

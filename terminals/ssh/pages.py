@@ -45,4 +45,4 @@ def remove(request: PageRequest, key_id: UUID) -> HttpResponse:
 
 
 app_name = "ssh"
-urlpatterns = [path("ssh/", index, name="keys"), path("ssh/<uuid:key_id>/remove/", remove, name="remove_key")]
+urlpatterns = [path("ssh-keys/", index, name="keys"), path("ssh-keys/<uuid:key_id>/remove/", remove, name="remove_key")]

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.support import run
+from tests.support import eventually, run
 from tests.support.console import Console
 from tests.support.stack import free_port
 
@@ -36,12 +36,15 @@ def test_names_and_labels_stay_text_and_names_complete(roost, name):
     assert not roost(**words, ROOST_API_KEY="wrong").strip()
 
 
-def test_a_workspace_and_a_volume_from_creation_to_deletion(api, roost):
+def test_a_workspace_and_a_volume_from_creation_to_deletion(api, roost, tmp_path):
     name = f"w{secrets.token_hex(4)}"
     assert roost.json("volume", "create", name, "--size-gib", 1)["size_gib"] == 1
     flags = ["--runtime", "Container", "--volume", f"{name}:/mnt/v", "-e", "TERM", "-l", f"run={name}"]
-    made = roost.json("create", name, *flags)
-    assert run(api, made, "echo $TERM; mountpoint /mnt/v")["stdout"] == "xterm\n/mnt/v is a mountpoint\n"
+    (tmp_path / ".env").write_bytes('\ufeffA="b c"\r\n\r\n# note\r\nTERM=overridden\r\n'.encode())
+    (tmp_path / "setup.sh").write_bytes(b"touch /tmp/set-up\r\n")
+    made = roost.json("create", name, *flags, "--env-file", tmp_path / ".env", "--script", tmp_path / "setup.sh")
+    assert run(api, made, "echo $A $TERM; mountpoint /mnt/v")["stdout"] == "b c xterm\n/mnt/v is a mountpoint\n"
+    eventually(lambda: run(api, made, "test -e /tmp/set-up")["exit_code"] == 0)
     assert "already has" in roost.failure("create", name, "--runtime", "container")
     assert "suspended" in roost("suspend", name)
     assert roost("ls", "-q", "--state", "suspended", "-l", f"run={name}") == f"{made['id']}\n"

@@ -26,7 +26,7 @@ class Laptop:
         self.ssh_command = f"ssh -F {self.config}"
 
     def register(self, api, **fields):
-        response = api.post("/ssh/keys", json={"public_key": self.public_key, **fields})
+        response = api.post("/ssh-keys", json={"public_key": self.public_key, **fields})
         assert response.status_code == 201, response.text
         return response.json()
 

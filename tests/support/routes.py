@@ -6,6 +6,8 @@ A route with a new kind of parameter fails the tests that walk these until `furn
 import re
 from dataclasses import dataclass
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from django.urls import get_resolver
 
 from roost.api import api
@@ -80,6 +82,7 @@ def furnish(stack, team, workspace):
         assert response.is_success, response.text
         return response.json()["id"]
 
+    public_key = Ed25519PrivateKey.generate().public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
     inside = f"/workspaces/{workspace['id']}"
     assert team.api.patch("/team", json={"name": f"{MARK}-team"}).is_success
     assert team.api.post("/secrets", json={"name": f"{MARK}_secret", "value": "value"}).is_success
@@ -89,6 +92,7 @@ def furnish(stack, team, workspace):
         "leases": made(f"{inside}/leases", reason=MARK),
         "shares": made(f"{inside}/shares"),
         "keys": made("/keys", name=f"{MARK}-key"),
+        "ssh-keys": made("/ssh-keys", name=f"{MARK}-ssh", public_key=public_key.decode()),
         "invitations": made("/team/invitations", email=f"{MARK}@example.com"),
         "budgets": made("/budgets", amount="1000"),
         "members": team.api.get("/me").json()["user"]["id"],
