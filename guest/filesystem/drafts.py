@@ -6,6 +6,8 @@ import os
 import stat
 
 PREFIX = ".roost-draft-"
+FIRST = ".first"
+"""Ends the name of a draft that replaces nothing, which is how a watch tells."""
 
 
 def open_regular(path: str, flags: int, mode: int = 0o666) -> int:
@@ -55,7 +57,7 @@ class Draft:
             if not os.access(self.path, os.W_OK):
                 raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
         self._mode = stat.S_IMODE(self._old.st_mode) if mode is None and self._old else mode
-        self._draft = beside(self.path)
+        self._draft = beside(self.path) + ("" if self._old else FIRST)
         try:
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
             self.descriptor = os.open(self._draft, flags, 0o666 if self._mode is None else 0o600)

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from guest.filesystem import drafts
+from guest.filesystem import attributes, drafts
 
 _TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
 
@@ -48,11 +48,14 @@ def describe(path: str, names: Names, *, follow: bool = False) -> dict[str, Any]
         "group": names.groups.get(status.st_gid, str(status.st_gid)),
         "modified_at": status.st_mtime,
         "accessed_at": status.st_atime,
+        "changed_at": status.st_ctime,
+        "attributes": attributes.read(path, status),
     }
     if stat.S_ISLNK(status.st_mode):
         entry["target"] = printable(os.readlink(path))
         entry["target_type"] = None
         if os.path.exists(path):
+            entry["real_path"] = printable(os.path.realpath(path))
             entry["target_type"] = _TYPES.get(stat.S_IFMT(os.stat(path).st_mode), "other")
     return entry
 

@@ -29,7 +29,8 @@ class Watcher:
     def __init__(self, root: str, recursive: bool, exclude: Sequence[str]) -> None:
         self._root, self._recursive, self._exclude = root, recursive, exclude
         self._folders: dict[int, str] = {}
-        self._draft_cookie = 0
+        self._draft = 0, ""
+        """The cookie and name of the last draft that was moved."""
         self.ended = False
         self.descriptor = checked(libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
 
@@ -86,13 +87,13 @@ class Watcher:
         if folder is None or not name or entries.matches(relative := os.path.join(folder, name), self._exclude):
             return
         if name.startswith(drafts.PREFIX):
-            self._draft_cookie = cookie or self._draft_cookie
+            self._draft = (cookie, name) if cookie else self._draft
             return
         is_folder = bool(mask & _IS_FOLDER)
-        is_upload = cookie != 0 and cookie == self._draft_cookie
-        for bit, kind in _TYPES.items():
-            if mask & bit:
-                yield self._event("write" if is_upload else kind, relative, is_folder)
+        kinds = [kind for bit, kind in _TYPES.items() if mask & bit]
+        if cookie and cookie == self._draft[0]:  # an upload reads as if it had been written in place
+            kinds = ["create", "chmod", "write"] if self._draft[1].endswith(drafts.FIRST) else ["write"]
+        yield from (self._event(kind, relative, is_folder) for kind in kinds)
         if is_folder and mask & _MOVED_FROM:
             for moved in [key for key, path in self._folders.items() if f"{path}/".startswith(f"{relative}/")]:
                 libc.inotify_rm_watch(self.descriptor, moved)

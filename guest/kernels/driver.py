@@ -1,13 +1,15 @@
 """Holds one Jupyter kernel for the agent: `driver.py LANGUAGE SCRATCH_FOLDER`.
 
-Each line of stdin is `{"code"}` or `{"interrupt": true}`, and each line of stdout is an event. If the kernel dies, so
-does this process.
+Each line of stdin is `{"code", "env"}` or `{"interrupt": true}`, and each line of stdout is an event. If the kernel
+dies, so does this process.
 """
 
+import contextlib
 import json
 import os
 import queue
 import re
+import shlex
 import sys
 import threading
 from collections.abc import Iterator
@@ -24,6 +26,7 @@ OWN_KERNELS = {
     "python": ["-m", "ipykernel_launcher", "--HistoryManager.enabled=False", "--colors=NoColor"],
     "bash": [f"{HERE}/wrapper.py", "bash"],
     "javascript": [f"{HERE}/wrapper.py", "javascript"],
+    "typescript": [f"{HERE}/wrapper.py", "typescript"],
 }
 
 Event = dict[str, Any]
@@ -88,8 +91,37 @@ def execute(manager: Any, client: Any, code: str, *, silent: bool = False) -> It
             traceback = COLOUR.sub("", "\n".join(content["traceback"]))
             name, value = content["ename"][:1000], content["evalue"][:TAIL_CHARACTERS]
             yield {"type": "exception", "name": name, "value": value, "traceback": traceback[-TAIL_CHARACTERS:]}
-    while client.shell_channel.msg_ready():  # the replies repeat what has been said
-        client.get_shell_msg()
+    with contextlib.suppress(queue.Empty):
+        while client.get_shell_msg(timeout=0):
+            pass  # the replies repeat what has been said
+
+
+def lending(language: str, env: dict[str, str]) -> tuple[str, str] | None:
+    """Code that sets these variables in the kernel, and code that puts back what was there."""
+    if language == "python":
+        patch = f"__import__('unittest.mock').mock.patch.dict('os.environ', {env!r})"
+        return f"_roost_env = {patch}; _roost_env.start()", "_roost_env.stop(); del _roost_env"
+    if language == "bash":
+        names, pairs = shlex.join(env), shlex.join(map("=".join, env.items()))
+        before = f"_roost_env=$(declare -p -- {names}); export -- {pairs}"
+        return before, f'unset -- {names}; eval "$_roost_env"; unset _roost_env'
+    if language in OWN_KERNELS:
+        before = f"var _roost_env = {{...process.env}}; Object.assign(process.env, {json.dumps(env)})"
+        undo = "name in _roost_env ? (process.env[name] = _roost_env[name]) : delete process.env[name]"
+        return before, f"{json.dumps(list(env))}.forEach((name) => ({undo}))"
+    return None
+
+
+def run_cell(manager: Any, client: Any, code: str, env: dict[str, str]) -> Iterator[Event]:
+    if not env:
+        yield from execute(manager, client, code)
+    elif around := lending(manager.kernel_name, env):
+        list(execute(manager, client, around[0], silent=True))
+        yield from execute(manager, client, code)
+        list(execute(manager, client, around[1], silent=True))
+    else:
+        value = "This kernel takes no variables for one cell. Give them to its context."
+        yield {"type": "exception", "name": "Unsupported", "value": value, "traceback": ""}
 
 
 def bounded(events: Iterator[Event]) -> Iterator[Event]:
@@ -121,13 +153,13 @@ def bounded(events: Iterator[Event]) -> Iterator[Event]:
 
 
 def serve(manager: Any, client: Any) -> int:
-    cells: queue.Queue[str | None] = queue.Queue()
+    cells: queue.Queue[dict[str, Any] | None] = queue.Queue()
     kernel = manager.provisioner.process
 
     def listen() -> None:
         for request in map(json.loads, sys.stdin):
             if "code" in request:
-                cells.put(request["code"])
+                cells.put(request)
             else:
                 manager.interrupt_kernel()
         kernel.kill()
@@ -139,8 +171,8 @@ def serve(manager: Any, client: Any) -> int:
     for work in (listen, mourn):
         threading.Thread(target=work, daemon=True).start()
     emit({"type": "ready"})
-    for code in iter(cells.get, None):
-        for event in bounded(execute(manager, client, code)):
+    for cell in iter(cells.get, None):
+        for event in bounded(run_cell(manager, client, **cell)):
             emit(event)
         if kernel.returncode is None:
             emit({"type": "done"})

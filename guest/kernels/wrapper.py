@@ -1,4 +1,4 @@
-"""Jupyter kernels for Bash and JavaScript: `wrapper.py LANGUAGE -f CONNECTION_FILE`.
+"""Jupyter kernels for Bash, JavaScript and TypeScript: `wrapper.py LANGUAGE -f CONNECTION_FILE`.
 
 The language runs as a child. It is told on stdin to run the cell's file, and answers with one line of JSON on a
 descriptor of its own, so nothing that a cell prints or reads can be taken for the protocol.
@@ -40,7 +40,7 @@ class Wrapper(Kernel):
             argv = ["bash", "--norc", "--noprofile", "--noediting", "+m", "-i"]
             setup, self._run_cell = BASH_SETUP.format(answers=answers), f"builtin source {cell_file} </dev/null\n"
         else:
-            argv = ["node", f"{HERE}/node.js", str(answers)]
+            argv = ["node", f"{HERE}/node.js", str(answers), language]
             setup, self._run_cell = "\n", f"{cell_file}\n"
         pipe = subprocess.PIPE
         self._child: Any = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, pass_fds=[answers], bufsize=0)

@@ -114,35 +114,38 @@ class Context:
 class Cell:
     """Runs on whether or not anyone follows it. Its output is lines of JSON, which a follower takes up at any byte."""
 
-    def __init__(self, context: Context, code: str, timeout_s: float | None, fingerprint: str) -> None:
+    def __init__(self, context: Context, request: Message, timeout_s: float | None, fingerprint: str) -> None:
         self.fingerprint = fingerprint
         self.output: bytearray | None = bytearray()
         self.followers = 0
         self._reason = "finished"
+        self._context = context
         self._grown = asyncio.Event()
         context.waiting += 1
         activity.begin(self, f"code in the context {context.name}")
-        self.task = tasks.background(self._run(context, code, timeout_s))
+        self.task = tasks.background(self._run(context, request, timeout_s))
         self.task.add_done_callback(lambda _: self._grown.set())
 
-    async def _run(self, context: Context, code: str, timeout_s: float | None) -> Message:
+    async def _run(self, context: Context, request: Message, timeout_s: float | None) -> Message:
         try:
             async with context.turn:
                 self._kernel = await context.ready()
+                if self._reason != "finished":
+                    return {"reason": self._reason, "duration_s": 0, "state_lost": False, "restarted": False}
                 restarted, context.state_lost, context.running = context.state_lost, False, self
                 try:
-                    return await self._execute(code, timeout_s) | {"restarted": restarted}
+                    return await self._execute(request, timeout_s) | {"restarted": restarted}
                 finally:
                     context.running = None
         finally:
             context.waiting -= 1
             activity.finish(self)
 
-    async def _execute(self, code: str, timeout_s: float | None) -> Message:
+    async def _execute(self, request: Message, timeout_s: float | None) -> Message:
         assert self.output is not None
         began, oom_kills, loop = time.monotonic(), memory.oom_kills(), asyncio.get_running_loop()
         self._timers = [loop.call_later(timeout_s, self.interrupt, "timeout")] if timeout_s else []
-        self._kernel.send({"code": code})
+        self._kernel.send(request)
         try:
             while (line := await self._kernel.read()) not in (b"", b'{"type": "done"}\n'):
                 if len(self.output) + len(line) > MAX_CELL_OUTPUT_BYTES:
@@ -164,8 +167,9 @@ class Cell:
     def interrupt(self, reason: str) -> None:
         if self._reason == "finished":
             self._reason = reason
-            self._kernel.send({"interrupt": True})
-            self._timers.append(asyncio.get_running_loop().call_later(INTERRUPT_GRACE_S, self._kernel.process.kill))
+            if self._context.running is self:
+                self._kernel.send({"interrupt": True})
+                self._timers.append(asyncio.get_running_loop().call_later(INTERRUPT_GRACE_S, self._kernel.process.kill))
 
     async def follow(self, stream: Stream, offset: int) -> Message:
         if self.output is None:
@@ -216,6 +220,7 @@ async def run(
     context: str | None = None,
     language: str = "python",
     timeout_s: float | None = None,
+    env: dict[str, str] | None = None,
     fingerprint: str = "",
     offset: int = 0,
 ) -> Message:
@@ -227,7 +232,7 @@ async def run(
         if chosen.waiting >= MAX_WAITING_CELLS:
             raise Refusal("limit", f"{MAX_WAITING_CELLS} cells are waiting in this context. Wait, or interrupt it.")
         _forget_old_cells()
-        _cells[id] = Cell(chosen, code, timeout_s, fingerprint)
+        _cells[id] = Cell(chosen, {"code": code, "env": env or {}}, timeout_s, fingerprint)
     cell = _cells[id]
     if cell.fingerprint != fingerprint:
         raise Refusal("id_reused", "This key was used for other code.")
@@ -264,6 +269,12 @@ async def list_contexts(stream: Stream) -> Message:
 async def interrupt(stream: Stream, name: str) -> None:
     if cell := _find(name).running:
         cell.interrupt("interrupted")
+
+
+@operation("code.cancel")
+async def cancel(stream: Stream, id: str) -> None:
+    if id in _cells:
+        _cells[id].interrupt("interrupted")
 
 
 @operation("code.restart")

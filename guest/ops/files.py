@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar
 
 from guest import tasks, users, wire
-from guest.filesystem import drafts, entries
+from guest.filesystem import attributes, drafts, entries
 from guest.filesystem.inotify import Watcher
 from guest.registry import Refusal, operation
 from guest.stream import Stream
@@ -190,6 +190,7 @@ async def write(
     mode: int | None = None,
     offset: int | None = None,
     append: bool = False,
+    xattrs: dict[str, str] | None = None,
 ) -> Message:
     """Notes that it is ready, and takes bytes until the end. With `offset` or `append` it writes in place."""
     account = users.lookup(user)
@@ -205,6 +206,8 @@ async def write(
         await stream.note({})
         async for chunk in stream:
             await work(drafts.write_all, file.descriptor, chunk)
+        if xattrs:
+            await work(attributes.write, file.descriptor, xattrs)
         await work(file.commit)
         return await work(describe, path, True)
 

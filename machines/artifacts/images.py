@@ -18,7 +18,7 @@ _BASE = (
 # Without munkres, Matplotlib's font library takes SciPy instead, which brings in a C++ compiler and Boost.
 _CODE = (
     *("nodejs", "python3-ipykernel", "python3-jupyter-client", "python3-matplotlib", "python3-munkres"),
-    *("python3-numpy", "python3-pandas"),
+    *("esbuild", "python3-numpy", "python3-pandas"),
 )
 PACKAGES = {"base": _BASE, "code": _BASE + _CODE}
 

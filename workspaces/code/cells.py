@@ -44,6 +44,11 @@ async def stream(
             await guest.rejoin(wake=not started)
 
 
+async def cancel(guest: Guest, key: str) -> None:
+    """Interrupt the cell with this key, or withdraw it if it is waiting. Other cells are left alone."""
+    await guest.call("code.cancel", {"id": attempts.id_for(key)})
+
+
 def _event(line: bytearray) -> schemas.KernelEvent:
     try:
         # Python code can print half a surrogate pair, or show a NaN, and JSON can hold neither.
@@ -69,9 +74,13 @@ async def run(guest: Guest, wanted: schemas.CodeIn, key: str | None = None) -> s
                     result["truncated"] = True
                 case schemas.Counted() | schemas.Ended():
                     result |= event.model_dump()
-    if result["reason"] != "finished" and not result["error"]:
-        result["error"] = {"name": result["reason"], "value": _ENDINGS[result["reason"]], "traceback": ""}
+    result["error"] = result["error"] or error_of(result["reason"])
     return schemas.CodeResult(**result, **{name: text.getvalue() for name, text in texts.items()})
+
+
+def error_of(reason: str) -> schemas.CodeError | None:
+    """For a cell that ended early without raising anything."""
+    return schemas.CodeError(name=reason, value=_ENDINGS[reason], traceback="") if reason in _ENDINGS else None
 
 
 _ENDINGS = {

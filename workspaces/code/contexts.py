@@ -7,7 +7,7 @@ from workspaces.code.schemas import Context, ContextIn, Contexts
 from workspaces.guests import Guest
 from workspaces.replies import checked
 
-_ALIASES = {"py": "python", "js": "javascript", "node": "javascript", "sh": "bash", "shell": "bash"}
+_ALIASES = {"py": "python", "js": "javascript", "node": "javascript", "ts": "typescript", "sh": "bash", "shell": "bash"}
 
 
 def kernel_name(language: str) -> str:

@@ -11,7 +11,7 @@ from workspaces.replies import Reply
 
 Language = Annotated[
     str,
-    Field(pattern=r"^[A-Za-z0-9_.+#-]{1,100}$", description="`python`, `bash`, `javascript` or any installed kernel"),
+    Field(pattern=r"^[A-Za-z0-9_.+#-]{1,100}$", description="python, bash, javascript, typescript, or another kernel"),
 ]
 Bundle = Annotated[dict[str, JsonValue], Field(description="One value in several forms, by MIME type")]
 
@@ -20,6 +20,7 @@ class CodeIn(Input):
     code: str = Field(max_length=1_000_000)
     language: Language = "python"
     context: Name | None = Field(None, description="By default the language's own, which is made on first use")
+    env: Environment = Field({}, description="For this cell only")
     timeout_s: Timeout | None = Field(300, description="Then the code is interrupted; null for no limit")
 
 

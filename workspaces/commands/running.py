@@ -62,8 +62,9 @@ async def run(guest: Guest, wanted: schemas.ExecIn, key: str | None = None, sess
         raise
 
 
-async def start(guest: Guest, wanted: schemas.StartIn, key: str | None = None) -> Command:
-    return history.note_started(guest, checked(Command, await guest.call("commands.start", _spec(wanted, key))))
+async def start(guest: Guest, wanted: schemas.StartIn, key: str | None = None, label: Message | None = None) -> Command:
+    started = await guest.call("commands.start", _spec(wanted, key) | {"label": label})
+    return history.note_started(guest, checked(Command, started))
 
 
 async def get(guest: Guest, id: str) -> Command:

@@ -4,7 +4,8 @@ import base64
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from common.api import Input
 from workspaces.fields import Environment, Name, Path, Position, Timeout, User
@@ -120,6 +121,8 @@ class Command(Reply):
     ended_at: datetime | None
     stdout_bytes: int
     stderr_bytes: int
+    label: Annotated[dict[str, JsonValue] | None, SkipJsonSchema()] = Field(None, exclude=True)
+    """What a gateway gave `start` to keep with it."""
 
 
 class Summarised(Command):

@@ -121,7 +121,10 @@ class Entry(Reply):
     group: str
     modified_at: datetime
     accessed_at: datetime
+    changed_at: datetime
+    attributes: dict[str, str] = Field(description="Extended attributes under `user.`, without that prefix")
     target: str | None = None
+    real_path: str | None = Field(None, description="Where a link leads in the end")
     target_type: Kind | None = Field(None, description="Null for a link that leads nowhere")
 
 
@@ -166,3 +169,7 @@ class FileEvent(Reply):
     path: str
     name: str = Field(description="The path below the watched folder")
     is_directory: bool
+
+
+class FileEvents(Reply):
+    items: list[FileEvent]

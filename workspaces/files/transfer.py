@@ -49,9 +49,11 @@ async def read(guest: Guest, wanted: schemas.ReadIn) -> Download:
     return download
 
 
-async def write(guest: Guest, wanted: schemas.WriteIn, chunks: AsyncIterable[bytes]) -> schemas.Entry:
+async def write(
+    guest: Guest, wanted: schemas.WriteIn, chunks: AsyncIterable[bytes], attributes: dict[str, str] | None = None
+) -> schemas.Entry:
     """Makes missing folders. If `chunks` raises or is cancelled, the old file stays as it was."""
-    async with calls.begun(guest, "files.write", arguments(wanted)) as (stream, _):
+    async with calls.begun(guest, "files.write", arguments(wanted) | {"xattrs": attributes}) as (stream, _):
         return checked(schemas.Entry, await _pour(chunks, stream))
 
 
