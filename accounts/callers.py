@@ -60,10 +60,19 @@ class ApiRequest(HttpRequest):
 
 
 def from_token(token: str) -> Caller:
+    return _with_key(digest=tokens.digest(token))
+
+
+def from_key(key_id: UUID) -> Caller:
+    """For a credential that was derived from this key, and has been checked."""
+    return _with_key(pk=key_id)
+
+
+def _with_key(**which: object) -> Caller:
     """One query, and once a minute a second one to note the use."""
     role = Membership.objects.filter(team=OuterRef("team"), user=OuterRef("user")).values("role")
     keys = ApiKey.objects.select_related("user", "team").annotate(role=Subquery(role))
-    key = keys.filter(digest=tokens.digest(token)).first()
+    key = keys.filter(**which).first()
     if key is None:
         raise Unauthenticated("This API key is not known here. Create one on the dashboard's API keys page.")
     if reason := why_key_ended(key) or why_user_left(key.user, key.role):

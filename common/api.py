@@ -55,16 +55,16 @@ class Page(Schema, Generic[T]):
     next_cursor: str | None = None
 
 
-def page(rows: QuerySet[M], paging: Paging, *, by: str = "created_at") -> dict[str, Any]:
+def page(rows: QuerySet[M], paging: Paging, *, by: str = "created_at", oldest_first: bool = False) -> dict[str, Any]:
     """One page of `rows`, newest first. The cursor is a position, so rows that come and go shift nothing."""
     salt = f"cursor:{rows.model.__name__}"
-    rows = rows.order_by(f"-{by}", "-pk")
+    rows, beyond = (rows.order_by(by, "pk"), "gt") if oldest_first else (rows.order_by(f"-{by}", "-pk"), "lt")
     if paging.cursor:
         try:
             position, key = signing.loads(paging.cursor, salt=salt)
         except signing.BadSignature:
             raise Invalid("cursor: pass the next_cursor of the previous page, unchanged.") from None
-        rows = rows.filter(Q(**{f"{by}__lt": position}) | Q(**{by: position, "pk__lt": key}))
+        rows = rows.filter(Q(**{f"{by}__{beyond}": position}) | Q(**{by: position, f"pk__{beyond}": key}))
     items = list(rows[: paging.limit + 1])
     if len(items) <= paging.limit:
         return {"items": items, "next_cursor": None}

@@ -98,7 +98,7 @@ async def _serve(visit: Visit, receive: Receive, reply: _Reply) -> None:
         reply.own_headers = [(b"set-cookie", _cookie(admission.by))]
         if visit.opens_page:  # so that the token stays out of the address bar, where the page could read it
             return await reply.redirect(visit.address.origin + visit.path)
-    with _counted(visit.address.workspace_id):
+    with counted(visit.address.workspace_id):
         async with revocation.watching(admission.caller):
             watches = [_until_ended(admission.by)] if admission.by else []
             return await racing.first(_forward(visit, admission, receive, reply), *watches)
@@ -140,7 +140,7 @@ async def _until_ended(row: Pass) -> None:
 
 
 @contextmanager
-def _counted(workspace_id: UUID) -> Iterator[None]:
+def counted(workspace_id: UUID) -> Iterator[None]:
     if _connections[workspace_id] >= MAX_CONNECTIONS:
         raise RateLimited(f"A workspace's previews take {MAX_CONNECTIONS} connections at a time.", retry_after_s=1)
     _connections[workspace_id] += 1

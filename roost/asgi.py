@@ -12,6 +12,7 @@ from django.urls import get_resolver  # noqa: E402
 
 from common.streams import Receive, Scope, Send  # noqa: E402
 from previews import asgi as previews  # noqa: E402
+from roost import e2b  # noqa: E402
 from roost.handlers import ApiHandler, PageHandler  # noqa: E402
 from terminals import routing  # noqa: E402
 
@@ -22,7 +23,9 @@ pages = PageHandler()
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
-    if previews.serves(scope):
+    if target := e2b.routing.target_of(scope):
+        await e2b.application(scope, receive, send, target)
+    elif previews.serves(scope):
         await previews.application(scope, receive, send)
     elif scope["type"] == "websocket":
         await routing.application(scope, receive, send)

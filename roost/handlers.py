@@ -30,6 +30,10 @@ def refusal(error: RoostError) -> JsonResponse:
 class PageHandler(ASGIHandler):
     chunk_size = 1024 * 1024
     body_limit_bytes = 1024 * 1024
+    refusal = staticmethod(refusal)
+
+    def is_streamed(self, scope: Scope) -> bool:
+        return streams.is_streamed(scope)
 
     async def admit(self, request: ASGIRequest, body: RequestBody) -> None:
         """Raise if the body should not even be read."""
@@ -68,13 +72,13 @@ class PageHandler(ASGIHandler):
         if request is None:
             assert error_response is not None
             return error_response
-        if body.size_bytes != 0 and not streams.is_streamed(scope):
+        if body.size_bytes != 0 and not self.is_streamed(scope):
             try:
                 await self.admit(request, body)
                 async for chunk in body.chunks(self.body_limit_bytes):
                     content.write(chunk)
             except RoostError as error:
-                return refusal(error)
+                return self.refusal(error)
             request._body = content.getvalue()  # or Django would apply its own, smaller limit
             content.seek(0)
         return await self.get_response_async(request)

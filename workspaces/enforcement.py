@@ -23,7 +23,7 @@ ARCHIVE_RETRY = timedelta(minutes=10)
 
 def sweep() -> None:
     for workspace in Workspace.objects.filter(expires_at__lte=timezone.now()):
-        _expire(workspace)
+        expire(workspace)
     for workspace in Workspace.objects.filter(deadline__lte=timezone.now()):
         _miss_deadline(workspace)
     _end_long_runs()
@@ -31,7 +31,7 @@ def sweep() -> None:
     _archive_long_sleepers()
 
 
-def _expire(workspace: Workspace) -> None:
+def expire(workspace: Workspace) -> None:
     with changing(workspace) as change:
         current = change.workspace
         if current.expires_at != workspace.expires_at:

@@ -29,6 +29,7 @@ INSTALLED_APPS = [
     "workspaces",
     "previews",
     "terminals",
+    "gateways.e2b",
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",

@@ -1,0 +1,44 @@
+"""E2B's control plane. This package is also its URL configuration."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.urls import path
+from ninja import NinjaAPI
+from ninja.errors import HttpError, ValidationError
+from ninja.security import APIKeyHeader
+
+from accounts import callers
+from billing import throttle
+from common.db import db
+from common.errors import Invalid
+from gateways.e2b import wire
+from gateways.e2b.api import sandboxes, templates, volumes
+
+
+class ApiKey(APIKeyHeader):
+    param_name = "X-API-Key"
+
+    async def authenticate(self, request: HttpRequest, key: str | None) -> callers.Caller:
+        caller = await db(callers.from_token, key or "")
+        await throttle.check(caller)
+        return caller
+
+
+api = NinjaAPI(urls_namespace="e2b", auth=ApiKey(), openapi_url=None, docs_url=None)
+for module in (sandboxes, templates, volumes):
+    api.add_router("", module.router)
+
+
+def refuse(request: HttpRequest, error: Any) -> HttpResponse:
+    if isinstance(error, ValidationError):
+        error = wire.invalid(error.errors)
+    elif isinstance(error, HttpError):
+        error = Invalid(f"{error}. Send one JSON object.")
+    return wire.refusal(wire.explained(error))
+
+
+for kind in (Exception, HttpError, ValidationError):
+    api.add_exception_handler(kind, refuse)
+
+urlpatterns = [path("", api.urls)]

@@ -1,0 +1,59 @@
+"""A way into a volume. Only a guest may read one, so it is its sandbox, or a small workspace made for the purpose."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from accounts.callers import Caller
+from billing import quota
+from common.db import db
+from common.errors import Conflict
+from gateways.e2b import sandboxes
+from workspaces import access, changes, creation, lifecycle, waiting
+from workspaces.guests import Guest
+from workspaces.models import Volume, Workspace
+from workspaces.schemas import WorkspaceIn, WorkspacePatch
+from workspaces.states import GONE
+
+LABEL = "roost.e2b-volume"
+_LINGER_S = 60
+_MAX_TRANSFER_S = 3600
+
+
+def _porters(caller: Caller, volume: Volume) -> QuerySet[Workspace]:
+    return access.workspaces(caller).filter(labels__contains={LABEL: str(volume.id)})
+
+
+@transaction.atomic
+def _holder(caller: Caller, volume: Volume) -> tuple[Workspace, str]:
+    quota.lock(caller.team.id)
+    if not (attachment := volume.attachments.select_related("workspace__host").first()):
+        wanted = {"labels": {LABEL: str(volume.id)}, "volumes": [{"volume": str(volume.id)}], "memory_mib": 256}
+        wanted |= {"idle_timeout_s": _LINGER_S, "lifetime_s": _MAX_TRANSFER_S, "on_expiry": "delete"}
+        return creation.create(caller, WorkspaceIn.model_validate(wanted | {"network": {"mode": "none"}})), "/data"
+    workspace = attachment.workspace
+    if LABEL in workspace.labels and workspace.state not in GONE:
+        if workspace.expires_at and workspace.expires_at < timezone.now() + timedelta(seconds=_MAX_TRANSFER_S / 2):
+            workspace = changes.update(caller, workspace, WorkspacePatch(lifetime_s=_MAX_TRANSFER_S))
+    elif workspace.state not in GONE and sandboxes.is_paused(workspace):
+        raise Conflict(f"The volume is mounted in {workspace.id.hex}, which is paused. Resume it, or kill it.")
+    return workspace, attachment.path
+
+
+async def reach(caller: Caller, volume: Volume) -> tuple[Guest, str]:
+    """A guest that has the volume, and the folder where it has it."""
+    workspace, folder = await db(_holder, caller, volume)
+    if workspace.state in GONE:
+        await waiting.settled(workspace)
+        workspace, folder = await db(_holder, caller, volume)
+    guest = Guest(caller, await waiting.carried_out(workspace))
+    await guest.wake()
+    return guest, folder
+
+
+async def release(caller: Caller, volume: Volume) -> None:
+    """A volume has one writer, so the workspace that was made for it must go before a sandbox can mount it."""
+    for porter in await db(lambda: list(_porters(caller, volume))):
+        await waiting.settled(await db(lifecycle.request, caller, porter, "delete"))

@@ -1,0 +1,150 @@
+"""A sandbox's life. Its timeout is the workspace's lifetime, which is lifted while it is paused."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from accounts.callers import Caller
+from accounts.scopes import Scope
+from billing import quota
+from common.db import db
+from common.errors import Conflict, NotFound, RoostError
+from gateways.e2b.models import Sandbox
+from gateways.e2b.wire import Gone
+from workspaces import changes, enforcement, lifecycle, waiting
+from workspaces.guests import Guest
+from workspaces.models import Workspace
+from workspaces.schemas import WorkspacePatch
+from workspaces.states import GONE, State
+from workspaces.transitions import changing
+
+DEFAULT_TIMEOUT_S = 300
+START_ALLOWANCE_S = 600
+"""Added to the timeout until the sandbox runs, so that a slow start does not use it up."""
+
+
+def lookup(id: UUID | str) -> Sandbox | None:
+    """For any team. One that has just passed its timeout is shown as the next sweep would leave it."""
+    try:
+        sandbox = Sandbox.objects.select_related("workspace__host").filter(pk=UUID(str(id))).first()
+    except ValueError:
+        return None
+    if sandbox and sandbox.workspace.expires_at and sandbox.workspace.expires_at <= timezone.now():
+        enforcement.expire(sandbox.workspace)
+        sandbox.workspace.refresh_from_db()
+    return sandbox if sandbox and sandbox.workspace.state not in GONE else None
+
+
+def find(caller: Caller, id: str, scope: Scope = "read") -> Sandbox:
+    sandbox = lookup(id)
+    if sandbox is None or sandbox.workspace.team_id != caller.team.id:
+        raise NotFound(f"The sandbox {id[:70]} was not found.")
+    caller.require(scope, sandbox.pk)
+    return sandbox
+
+
+def is_paused(workspace: Workspace) -> bool:
+    return workspace.wanted != State.RUNNING
+
+
+def retained_until(sandbox: Sandbox) -> datetime | None:
+    if sandbox.retention_s is None or not is_paused(sandbox.workspace):
+        return None
+    return sandbox.workspace.moved_at + timedelta(seconds=sandbox.retention_s)
+
+
+@contextmanager
+def locked(sandbox: Sandbox) -> Iterator[Workspace]:
+    """State and timeout change together: a paused sandbox that kept a timeout would be killed by it."""
+    with transaction.atomic():
+        quota.lock(sandbox.workspace.team_id)
+        sandbox.workspace.refresh_from_db()
+        yield sandbox.workspace
+
+
+def set_timeout(caller: Caller, sandbox: Sandbox, timeout_s: int, *, only_extend: bool = False) -> None:
+    with locked(sandbox) as workspace:
+        if is_paused(workspace):
+            raise NotFound("The sandbox is paused. Connect to it, which resumes it.")
+        ends_at = workspace.expires_at
+        if not only_extend or (ends_at and ends_at < timezone.now() + timedelta(seconds=timeout_s)):
+            sandbox.workspace = changes.update(caller, workspace, WorkspacePatch(lifetime_s=max(timeout_s, 1)))
+
+
+@asynccontextmanager
+async def launching(caller: Caller, sandbox: Sandbox) -> AsyncIterator[None]:
+    """Wait for a new one to run. Its timeout starts after the block. If either fails it goes, as nobody has its id."""
+    try:
+        sandbox.workspace = await waiting.carried_out(sandbox.workspace)
+        yield
+    except RoostError:
+        await db(lifecycle.request, caller, sandbox.workspace, "delete")
+        raise
+    await db(set_timeout, caller, sandbox, sandbox.timeout_s)
+
+
+async def pause(caller: Caller, sandbox: Sandbox, *, keep_memory: bool) -> None:
+    def ask() -> Workspace:
+        with locked(sandbox) as workspace:
+            if is_paused(workspace):
+                raise Conflict("The sandbox is paused already.")
+            changes.update(caller, workspace, WorkspacePatch(lifetime_s=None))
+            return lifecycle.request(caller, workspace, "suspend" if keep_memory else "stop")
+
+    try:
+        await waiting.carried_out(await db(ask))
+    except RoostError as error:
+        if error.code == "suspend_failed":  # it runs on
+            await db(set_timeout, caller, sandbox, sandbox.timeout_s)
+        raise
+
+
+async def resume(caller: Caller, sandbox: Sandbox, timeout_s: int, *, keep_memory: bool, **size: Any) -> None:
+    def ask() -> Workspace:
+        with locked(sandbox) as workspace:
+            lifecycle.request(caller, workspace, "start")
+            return changes.update(caller, workspace, WorkspacePatch(lifetime_s=timeout_s + START_ALLOWANCE_S, **size))
+
+    if not keep_memory:
+        await waiting.carried_out(await db(lifecycle.request, caller, sandbox.workspace, "stop"))
+    try:
+        await waiting.carried_out(await db(ask))
+    except RoostError as error:
+        if error.code == "workspace_failed":
+            await db(changes.update, caller, sandbox.workspace, WorkspacePatch(lifetime_s=None))
+        raise
+    await db(set_timeout, caller, sandbox, timeout_s)
+
+
+class SandboxGuest(Guest):
+    """Use does not wake a paused sandbox, and a pause ends its streams."""
+
+    async def wake(self) -> None:
+        if self.workspace.state != State.RUNNING and not is_paused(self.workspace):
+            self.workspace = await waiting.settled(self.workspace)
+        if is_paused(self.workspace) or self.workspace.exporting:
+            raise Gone
+
+    async def rejoin(self, *, wake: bool = False) -> None:
+        await super().rejoin(wake=True)
+
+
+async def reach(caller: Caller | None, sandbox: Sandbox) -> Guest:
+    def resume_by_itself() -> Workspace:
+        with locked(sandbox) as workspace:
+            if not is_paused(workspace):
+                return workspace
+            with changing(lifecycle.wake(caller, workspace), caller) as change:
+                change.workspace.expires_at = timezone.now() + timedelta(seconds=sandbox.timeout_s)
+            return change.workspace
+
+    if sandbox.auto_resume and sandbox.workspace.wanted == State.SUSPENDED:
+        sandbox.workspace = await db(resume_by_itself)
+    guest = SandboxGuest(caller, sandbox.workspace)
+    await guest.wake()
+    return guest

@@ -1,0 +1,27 @@
+from django.utils import timezone
+
+from common.celery import app
+from gateways.e2b import mounts, sandboxes
+from gateways.e2b.models import Grant, Sandbox
+from workspaces.models import Workspace
+from workspaces.states import GONE, State
+from workspaces.transitions import Unchanged, changing
+
+
+@app.task
+def clear_up() -> None:
+    """Delete sandboxes that have been paused for longer than they asked to be kept, and idle ways into volumes."""
+    paused = Sandbox.objects.filter(retention_s__isnull=False, workspace__state__in=[State.SUSPENDED, State.STOPPED])
+    for sandbox in paused.select_related("workspace"):
+        if (until := sandboxes.retained_until(sandbox)) and until <= timezone.now():
+            _delete(sandbox.workspace, f"It was to be kept for {sandbox.retention_s} s once paused.")
+    for porter in Workspace.objects.filter(labels__has_key=mounts.LABEL, state=State.SUSPENDED):
+        _delete(porter, "The volume that it was made for is no longer in use.")
+    Grant.objects.filter(sandbox__workspace__state__in=GONE).delete()
+
+
+def _delete(workspace: Workspace, reason: str) -> None:
+    with changing(workspace) as change:
+        if change.workspace.run != workspace.run:
+            raise Unchanged
+        change.want(State.DELETED, reason)
