@@ -1,5 +1,6 @@
 """Joins one client to one terminal in a guest, and keeps them joined through suspends and restarts."""
 
+import asyncio
 import time
 from typing import NoReturn, Protocol
 
@@ -38,7 +39,7 @@ class Bridge:
         self._typed = Typed()
         self._news = notices.Subscription()
         self._wants_it_awake = options.wake and writable
-        self._attached = False
+        self._attached = asyncio.Event()
         self._cut_at: float | None = None
         self._told = ""
 
@@ -46,15 +47,15 @@ class Bridge:
         """Keys wake a suspended workspace and then reach its shell. Those for a stopped one are dropped."""
         if not (keys and self._writable) or lifecycle.is_off(self._workspace):
             return
-        if not (self._attached or self._wants_it_awake):
+        if not (self._attached.is_set() or self._wants_it_awake):
             self._wants_it_awake = True
             self._news.wake()
         await self._typed.put(keys)
 
-    async def resize(self, cols: int, rows: int) -> None:
-        self._options.cols, self._options.rows = cols, rows
-        if self._attached and self._writable:
-            await self._typed.put({"cols": cols, "rows": rows})
+    def resize(self, cols: int, rows: int) -> None:
+        if self._writable:
+            self._options.cols, self._options.rows = cols, rows
+            self._typed.put_size(cols, rows)
 
     async def run(self) -> int:
         """Returns the shell's exit code."""
@@ -82,7 +83,6 @@ class Bridge:
             await self._reload()
             workspace = self._workspace
             if self._is_usable:
-                self._wants_it_awake = False
                 if self._cut_at:
                     await self._say_waiting("Reconnecting to the workspace…")
                 return
@@ -124,13 +124,12 @@ class Bridge:
     async def _attach(self) -> int:
         options = self._options
         args = options.model_dump(exclude={"wake", "wait", "ack"}) | {"read_only": not self._writable}
-        self._attached = True
         try:
             guest = Guest(self._caller, self._workspace)
             async with guest.open("terminals.attach", args, window_bytes=_GUEST_WINDOW_BYTES) as stream:
                 return await first(self._pass_output(stream), self._pass_input(stream))
         finally:
-            self._attached = False
+            self._attached.clear()
 
     async def _pass_output(self, stream: Stream) -> int:
         options = self._options
@@ -145,10 +144,12 @@ class Bridge:
             await self._client.tell(notice.model_dump())
             if isinstance(notice, protocol.Attached):
                 options.shell, options.offset = notice.shell, notice.offset
-                self._cut_at, self._told = None, ""
+                self._cut_at, self._told, self._wants_it_awake = None, "", False
+                self._attached.set()
         return checked(protocol.Exit, await stream.result()).exit_code
 
     async def _pass_input(self, stream: Stream) -> NoReturn:
+        await self._attached.wait()  # a guest that is about to be suspended refuses, and the keys would be lost
         while True:
             item = await self._typed.get()
             await (stream.send(item) if isinstance(item, bytes) else stream.note(item))

@@ -84,7 +84,7 @@ class TerminalSocket(AsyncWebsocketConsumer):
         if isinstance(message, protocol.Ack):
             return self._bridge.window.acknowledge(message.bytes)
         if isinstance(message, protocol.Resize):
-            return await self._bridge.resize(message.cols, message.rows)
+            return self._bridge.resize(message.cols, message.rows)
         return await self.tell({"type": "pong"})
 
     async def show(self, output: bytes) -> None:

@@ -35,11 +35,12 @@ class Typed:
     """
 
     def __init__(self) -> None:
-        self._items: deque[bytes | Message] = deque()
+        self._items: deque[bytes] = deque()
+        self._size: Message | None = None
         self._bytes = 0
         self._filled, self._drained = asyncio.Event(), asyncio.Event()
 
-    async def put(self, item: bytes | Message) -> None:
+    async def put(self, item: bytes) -> None:
         while self._bytes >= INPUT_BUFFER_BYTES:
             self._drained.clear()
             await self._drained.wait()
@@ -47,10 +48,18 @@ class Typed:
         self._bytes += len(item) + _ITEM_COST_BYTES
         self._filled.set()
 
+    def put_size(self, cols: int, rows: int) -> None:
+        """Only the latest counts, and it goes ahead of waiting keys."""
+        self._size = {"cols": cols, "rows": rows}
+        self._filled.set()
+
     async def get(self) -> bytes | Message:
-        while not self._items:
+        while not (self._items or self._size):
             self._filled.clear()
             await self._filled.wait()
+        if size := self._size:
+            self._size = None
+            return size
         item = self._items.popleft()
         self._bytes -= len(item) + _ITEM_COST_BYTES
         self._drained.set()

@@ -15,6 +15,7 @@ from tests.terminals.client import bearer, is_refused
 FOR_ANYONE = re.compile(r"/(healthz|accounts/.*|admin/login/|api/v1/(docs|openapi\.json|))?")
 BY_SECRET_LINK = re.compile(r"/(signin|join|shared|ws/shares)/.*")
 FOR_ADMINS = re.compile(r"(/api/v1)?/admin/.*")
+MAKE_THE_CALLERS_OWN = {"PUT /api/v1/images/{name}"}
 
 VALID = {"url": "http://127.0.0.1/repository", "host": "example.com", "email": "a@example.com", "by": "workspace"}
 """Values for required fields that not just any word satisfies. Only a valid request shows that the team is checked."""
@@ -68,7 +69,7 @@ def for_teams(found):
 
 
 def naming_something(found):
-    return [route for route in for_teams(found) if route.kinds]
+    return [route for route in for_teams(found) if route.kinds and str(route) not in MAKE_THE_CALLERS_OWN]
 
 
 def naming_a_part(found, things):

@@ -16,14 +16,20 @@ from terminals import routing
 MARK = "hush"
 """In the name of all that the furnished team owns."""
 
-INVOICE = """
+ROWS = """
     from datetime import date
     from billing.models import Invoice
+    from workspaces.models import Host, Image, ImageBuild
+
+    theirs = dict(team_id={team_id!r}, name={name!r}, host=Host.objects.get())
+    Image.objects.create(**theirs, key="none")
+    print(ImageBuild.objects.create(**theirs, state="failed").id)
     print(Invoice.objects.create(
         serial=900_000 + Invoice.objects.count(), team_id={team_id!r}, month=date(2020, 1, 1), issuer="Roost",
         team_name={name!r}, lines=[], credited=0, total=0,
     ).id)
 """
+"""What would take minutes, or a month, to come by through the API."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +43,10 @@ class Route:
 
     @property
     def kinds(self):
-        """What each parameter names: the word before it, or its own name where that word is a parameter too."""
+        """What each parameter names: the word before it, unless it is a port or that word is a parameter too."""
         words = self.pattern.split("/")
         return [
-            word.strip("{}") if words[at - 1].startswith("{") else words[at - 1]
+            word.strip("{}") if word == "{port}" or words[at - 1].startswith("{") else words[at - 1]
             for at, word in enumerate(words)
             if word.startswith("{")
         ]
@@ -86,6 +92,8 @@ def furnish(stack, team, workspace):
     inside = f"/workspaces/{workspace['id']}"
     assert team.api.patch("/team", json={"name": f"{MARK}-team"}).is_success
     assert team.api.post("/secrets", json={"name": f"{MARK}_secret", "value": "value"}).is_success
+    build, invoice = stack.python(ROWS.format(team_id=team.team_id, name=f"{MARK}-made")).split()
+    link = made(f"{inside}/previews", port=8000)
     return {
         "workspaces": workspace["id"],
         "volumes": made("/volumes", name=f"{MARK}-volume", size_gib=1),
@@ -96,9 +104,14 @@ def furnish(stack, team, workspace):
         "invitations": made("/team/invitations", email=f"{MARK}@example.com"),
         "budgets": made("/budgets", amount="1000"),
         "members": team.api.get("/me").json()["user"]["id"],
-        "invoices": stack.python(INVOICE.format(team_id=team.team_id, name=MARK)).strip(),
+        "invoices": invoice,
+        "images": f"{MARK}-made",
+        "image-builds": build,
+        "uploads": made("/uploads"),
+        "previews": link,
+        "links": link,
         "secrets": f"{MARK}_secret",
         # These are looked up inside a workspace, so only its id guards them.
         **dict.fromkeys(["commands", "contexts", "sessions", "terminals", "services"], "main"),
-        **dict.fromkeys(["ports", "previews"], 8000),
+        "port": 8000,
     }
