@@ -11,7 +11,7 @@ from common.db import db
 from previews import passes, ports
 from previews.models import Pass
 from previews.origins import Address
-from previews.schemas import LinkIn, LinkOut, PortOut
+from previews.schemas import LinkOut, PortOut, PreviewIn
 from workspaces import access
 
 router = Router(tags=["previews"])
@@ -33,7 +33,7 @@ async def list_ports(request: ApiRequest, id: Text) -> dict[str, Any]:
 
 
 @router.post("/workspaces/{id}/previews", response={201: LinkOut})
-def share_port(request: ApiRequest, id: Text, body: LinkIn) -> Status[dict[str, Any]]:
+def share_port(request: ApiRequest, id: Text, body: PreviewIn) -> Status[dict[str, Any]]:
     """A signed link to one port. Nothing needs to listen there yet."""
     return Status(201, _shown(passes.share(request.auth, access.workspace(request.auth, id, "use"), body)))
 

@@ -14,7 +14,7 @@ from common.db import db
 from common.errors import NotFound, Unavailable
 from previews import passes, ports
 from previews.origins import Address
-from previews.schemas import LinkIn
+from previews.schemas import PreviewIn
 from workspaces import access, guests, services
 from workspaces.fields import Name
 from workspaces.models import Workspace
@@ -34,7 +34,7 @@ def open_preview(request: PageRequest, workspace_id: UUID, port: int) -> HttpRes
     if caller.team.id != team_id:
         raise NotFound("None of your teams has this preview. Ask its owner for a signed link.")
     workspace = access.workspace(caller, workspace_id, "use")
-    ticket = passes.ticket(caller, workspace, parse(LinkIn, port=port).port)
+    ticket = passes.ticket(caller, workspace, parse(PreviewIn, port=port).port)
     path = "/" + request.GET.get("path", "").removeprefix("/").partition("#")[0]
     query = f"{'&' if '?' in path else '?'}{passes.TOKEN_PARAMETER}={ticket}"
     return HttpResponseRedirect(Address(workspace_id, port).origin + path + query)
@@ -64,7 +64,7 @@ def _changed() -> HttpResponse:
 @require_POST
 @team_page
 def share(request: PageRequest, workspace_id: UUID) -> HttpResponse:
-    wanted = parse(LinkIn, **{name: request.POST[name] for name in LinkIn.model_fields if name in request.POST})
+    wanted = parse(PreviewIn, **{name: request.POST[name] for name in PreviewIn.model_fields if name in request.POST})
     passes.share(request.caller, access.workspace(request.caller, workspace_id, "use"), wanted)
     return _changed()
 

@@ -19,7 +19,7 @@ from common.errors import Conflict, Unauthenticated
 from common.lookup import found
 from previews.models import Pass
 from previews.origins import Address
-from previews.schemas import LinkIn
+from previews.schemas import PreviewIn
 from workspaces import access
 from workspaces.models import Workspace
 
@@ -36,7 +36,7 @@ class Admission:
     by: Pass | None = None
 
 
-def share(caller: Caller, workspace: Workspace, wanted: LinkIn) -> Pass:
+def share(caller: Caller, workspace: Workspace, wanted: PreviewIn) -> Pass:
     caller.require("use", workspace.id)
     expires_at = timezone.now() + timedelta(seconds=wanted.expires_in_s)
     if caller.key and caller.key.expires_at:

@@ -10,7 +10,7 @@ from common.api import Input
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
-class LinkIn(Input):
+class PreviewIn(Input):
     port: Port
     expires_in_s: int = Field(24 * 3600, ge=1, le=30 * 86400)
 

@@ -19,6 +19,7 @@ MAKE_THE_CALLERS_OWN = {"PUT /api/v1/images/{name}"}
 
 VALID = {"url": "http://127.0.0.1/repository", "host": "example.com", "email": "a@example.com", "by": "workspace"}
 """Values for required fields that not just any word satisfies. Only a valid request shows that the team is checked."""
+VALID_FORM = {"role": "viewer", "host": VALID["host"], "port": 8000}
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +119,7 @@ def call(stack):
 
 
 def visits(client, path):
-    return [client.get(path), client.post(path, data={"role": "viewer", "host": VALID["host"]})]
+    return [client.get(path), *(client.request(method, path, data=VALID_FORM) for method in ("POST", "PUT"))]
 
 
 def leaks(response, things):

@@ -50,7 +50,7 @@ def test_a_members_pages(dashboard, stack, things, scheme, width):
     set_look(dashboard, scheme, width)
     found, seen = [], set()
     for route in routes.pages():
-        if not route.pattern.startswith(("/admin", "/api")) and set(route.kinds) <= things.keys():
+        if not route.pattern.startswith(("/admin", "/api", "/accounts/^", "/accounts/oidc")) and set(route.kinds) <= things.keys():
             answer = dashboard.request.get(stack.url + route.path(things), max_redirects=0)
             if answer.ok and answer.body().lstrip().startswith(b"<!doctype"):
                 seen.add(route.pattern)

@@ -101,7 +101,7 @@ def test_a_volume_is_made_attached_grown_and_detached(dashboard, stack, team, ma
     confirm(dashboard)
     expect(dashboard.get_by_text("No volume is attached")).to_be_visible()
     open_tab(dashboard, "Overview")
-    expect(dashboard.get_by_role("row", name="Detach")).to_contain_text(team.email)
+    expect(dashboard.get_by_role("row", name="Detach notes")).to_contain_text(team.email)
 
     dashboard.goto(f"{stack.url}/volumes/{team.api.get('/volumes/notes').json()['id']}/")
     dashboard.get_by_label("Size").fill("2")

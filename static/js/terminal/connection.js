@@ -14,6 +14,7 @@ export class Connection {
   #retry;
   #pings;
   #explanation;
+  #exited = false;
   #position = null;
   #typedAhead = [];
 
@@ -59,6 +60,7 @@ export class Connection {
       unacknowledged = 0;
     };
     this.#socket = socket;
+    this.#explanation = null;
     socket.binaryType = "arraybuffer";
     socket.onopen = () => {
       this.#typedAhead?.forEach((bytes) => this.send(bytes));
@@ -71,7 +73,8 @@ export class Connection {
       this.#pane.output(new Uint8Array(data), () => drawn(data.byteLength));
     };
     socket.onclose = ({ code, reason }) => {
-      if (code === 1000 || code >= 4000) this.#end(this.#explanation ?? reason);
+      // A proxy may close with 1000 too, so only the notice says that the shell has ended.
+      if (this.#exited || code >= 4000) this.#end(this.#explanation ?? reason);
       else this.#recover();
     };
     // A browser can take many minutes to notice that its network has gone.
@@ -81,6 +84,7 @@ export class Connection {
   #notice(notice) {
     if (notice.type === "attached") this.#position = { shell: notice.shell, offset: notice.offset };
     if (notice.type === "attached" || notice.type === "waiting") this.#failures = 0;
+    if (notice.type === "exit") this.#exited = true;
     if (notice.type === "error") this.#explanation = notice.message;
     this.#pane.notice(notice);
   }
