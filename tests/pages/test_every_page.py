@@ -8,6 +8,7 @@ from tests.pages.browsing import Console, complaints_of
 from tests.support import routes, temporary_workspace
 
 MARKUP = "<img src=x data-injected>\"'&"
+NOT_FOR_MEMBERS = ("/admin", "/api", "/accounts/^", "/accounts/oidc")
 LOOKS = [
     pytest.param("light", 1280, id="desk"),
     pytest.param("dark", 360, id="phone"),
@@ -50,7 +51,7 @@ def test_a_members_pages(dashboard, stack, things, scheme, width):
     set_look(dashboard, scheme, width)
     found, seen = [], set()
     for route in routes.pages():
-        if not route.pattern.startswith(("/admin", "/api", "/accounts/^", "/accounts/oidc")) and set(route.kinds) <= things.keys():
+        if not route.pattern.startswith(NOT_FOR_MEMBERS) and set(route.kinds) <= things.keys():
             answer = dashboard.request.get(stack.url + route.path(things), max_redirects=0)
             if answer.ok and answer.body().lstrip().startswith(b"<!doctype"):
                 seen.add(route.pattern)
