@@ -22,7 +22,9 @@ from accounts.pages.access import PageRequest
 from accounts.pages.forms import refusals_shown_in, status_of, submitted
 from common.errors import NotFound
 
-Perform = Callable[[Any, Caller, Any, Any], str]
+Shown = tuple[str, dict[str, Any]]
+"""A template and its context, for a result that can be shown only once."""
+Perform = Callable[[Any, Caller, Any, Any], str | Shown]
 """A method that takes the caller, the row and the valid form, and returns what to tell the admin."""
 
 
@@ -116,7 +118,11 @@ class Panel(admin.ModelAdmin):
         back = self.url("change", row.pk) if row else self.url()
         if form.is_valid():
             with refusals_shown_in(form):
-                messages.success(request, operation.perform(self, request.caller, row, form))
+                result = operation.perform(self, request.caller, row, form)
+                if not isinstance(result, str):
+                    page = self.admin_site.each_context(request) | {"title": operation.label} | result[1]
+                    return render(request, result[0], page)
+                messages.success(request, result)
                 return redirect(back if object_id and self.get_object(request, object_id) else self.url())
         context = {"title": operation.label, "operation": operation, "row": row, "form": form, "back": back}
         return render(

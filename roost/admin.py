@@ -19,11 +19,13 @@ from billing.admin.quotas import IsolationPanel, PlanPanel, TeamPanel
 from billing.models import Budget, Credit, Interval, Invoice, IsolationPolicy, Plan, Rate
 from workspaces import overview
 from workspaces.admin import VolumePanel, WorkspacePanel
-from workspaces.models import Volume, Workspace
+from workspaces.cluster.admin import HostPanel
+from workspaces.models import Host, Volume, Workspace
 
 TABS: list[tuple[str, Any, type[Panel]]] = [
     ("Workspaces", Workspace, WorkspacePanel),
     ("Volumes", Volume, VolumePanel),
+    ("Hosts", Host, HostPanel),
     ("Teams", Team, TeamPanel),
     ("Users", User, UserPanel),
     ("Plans", Plan, PlanPanel),

@@ -3,8 +3,10 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+import socket
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import click
@@ -56,6 +58,18 @@ def _check_apart(url: str, preview_url: str) -> None:
         raise click.BadParameter(message, param_hint="--preview-url")
 
 
+def _door(context: click.Context, parameter: click.Parameter, address: str | None) -> str | None:
+    if address is None:
+        return None
+    from machines.peers import tls
+
+    with contextlib.suppress(ValueError):
+        host, port = tls.split(address)
+        if port >= 1024 and host not in ("0.0.0.0", "::"):
+            return tls.address_of(host, port)
+    raise click.BadParameter("give an address that other hosts can reach, such as 10.0.0.1:8443; ports start at 1024")
+
+
 @contextlib.contextmanager
 def _as_root() -> Iterator[None]:
     if os.geteuid() != 0:
@@ -89,8 +103,47 @@ def main() -> None:
     envvar="ROOST_SSH_PORT",
     help="The SSH gateway's port, or 0 for no gateway.  [default: 2222 if it is free]",
 )
-def up(layout: Layout, host: str, port: int, url: str | None, preview_url: str | None, ssh_port: int | None) -> None:
+@click.option(
+    "--door",
+    envvar="ROOST_DOOR",
+    callback=_door,
+    metavar="ADDRESS[:PORT]",
+    help="Where other hosts reach this one. It is remembered; the port is 8443 unless given.",
+)
+def up(layout: Layout, door: str | None, **serving: Any) -> None:
     """Run Roost in the foreground. Ctrl-C suspends the running workspaces and stops."""
+    from roost.host import cluster
+
+    _serve(layout, lambda: cluster.set_door(layout, door) if door else None, **serving)
+
+
+@main.command(params=[each for each in up.params if each.name not in ("url", "preview_url")])
+@click.argument("token", envvar="ROOST_JOIN_TOKEN")
+@click.option("--name", default=lambda: socket.gethostname().lower(), help="[default: this machine's host name]")
+def join(layout: Layout, token: str, name: str, door: str | None, **serving: Any) -> None:
+    """Make this machine a host of another Roost, and run it as `roost up` does from then on.
+
+    An admin gets the TOKEN on the Hosts page. The door is by default on the address that reaches the first host.
+    """
+    from machines.peers.tokens import Token
+    from roost.host import cluster
+
+    try:
+        parsed = Token.parse(token)
+    except ValueError:
+        raise click.BadParameter("it is cut short or mistyped; copy all of it", param_hint="TOKEN") from None
+    _serve(layout, lambda: cluster.join(layout, parsed, name.lower(), door), url=None, preview_url=None, **serving)
+
+
+def _serve(
+    layout: Layout,
+    enlist: Callable[[], None],
+    host: str,
+    port: int,
+    url: str | None,
+    preview_url: str | None,
+    ssh_port: int | None,
+) -> None:
     from roost.host.up import Listener, up
 
     listener = Listener(host, port)
@@ -99,7 +152,7 @@ def up(layout: Layout, host: str, port: int, url: str | None, preview_url: str |
     if ssh_port and ssh_port < 1024:
         raise click.BadParameter("the gateway runs unprivileged, so give a port from 1024 up", param_hint="--ssh-port")
     with _as_root():
-        up(layout, listener, url, preview_url, ssh_port)
+        up(layout, listener, url, preview_url, ssh_port, enlist)
 
 
 @main.command()
@@ -122,10 +175,11 @@ def doctor(layout: Layout) -> None:
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def manage(layout: Layout, arguments: tuple[str, ...]) -> None:
     """Run a Django management command against a running Roost."""
-    from roost.host import environment, services
+    from roost.host import cluster, environment, services
 
     with _as_root():
-        if not (url := environment.read_client(layout).get("ROOST_URL")):
+        shared = cluster.shared_settings(layout)
+        if not (url := (environment.read_client(layout) | shared).get("ROOST_URL")):
             raise HostError(f"Roost has never run in {layout.data_dir}. Give the --data-dir of `roost up`.")
-        job = services.once("manage", environment.for_django(layout, url), "django", *arguments)
+        job = services.once("manage", environment.for_django(layout, url) | shared, "django", *arguments)
         os.execve(job.argv[0], list(job.argv), job.env)

@@ -13,10 +13,10 @@ _AUTHORITY_LIFE = timedelta(days=20 * 365)
 _SERVER_LIFE = timedelta(days=7)
 
 
-def create() -> str:
+def create(title: str = "Roost egress CA") -> str:
     """A new authority: its key and its certificate, as PEM."""
     key = ec.generate_private_key(ec.SECP256R1())
-    name = _name(f"Roost egress CA {os.urandom(4).hex()}")
+    name = _name(f"{title} {os.urandom(4).hex()}")
     # Positional: only signatures, certificates and revocation lists.
     usage = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
     draft = _draft(name, name, key, _AUTHORITY_LIFE)
@@ -43,11 +43,15 @@ def server_context(authority: str, *names: str) -> ssl.SSLContext:
         draft = draft.add_extension(extension, critical=False)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.set_alpn_protocols(["http/1.1"])
+    load(context, _bundle(key, draft.sign(signer, hashes.SHA256())))
+    return context
+
+
+def load(context: ssl.SSLContext, bundle: str) -> None:
     with os.fdopen(os.memfd_create("certificate"), "w") as memory:  # `ssl` loads keys only from a path
-        memory.write(_bundle(key, draft.sign(signer, hashes.SHA256())))
+        memory.write(bundle)
         memory.flush()
         context.load_cert_chain(f"/proc/self/fd/{memory.fileno()}")
-    return context
 
 
 def _name(common_name: str) -> x509.Name:

@@ -18,24 +18,24 @@ CREATE_DATABASE = "CREATE ROLE roost LOGIN CREATEDB;\nCREATE DATABASE roost OWNE
 
 
 def postgres_url(layout: Layout) -> str:
-    return f"postgres:///roost?user=roost&host={_sockets(layout)}"
+    return f"postgres:///roost?user=roost&host={socket_folder(layout)}"
 
 
 def redis_url(layout: Layout) -> str:
-    return f"unix://{_sockets(layout)}/redis.sock"
+    return f"unix://{socket_folder(layout)}/redis.sock"
 
 
 def cluster_folder(layout: Layout) -> Path:
     return layout.data_dir / "postgres" / "data"
 
 
-def start(layout: Layout, supervisor: Supervisor, postgres: str, broker: str) -> None:
-    """Start the private server behind each URL, or check that the operator's own answers."""
-    if postgres == postgres_url(layout):
+def start(layout: Layout, supervisor: Supervisor, postgres: str, broker: str, *, joined: bool = False) -> None:
+    """Start the private server behind each URL, or check that the operator's own, or the first host's, answers."""
+    if postgres == postgres_url(layout) and not joined:
         start_postgres(layout, supervisor)
     elif problem := postgres_problem(postgres):
         raise HostError(f"Cannot reach the PostgreSQL in DATABASE_URL: {problem}")
-    if broker == redis_url(layout):
+    if broker == redis_url(layout) and not joined:
         start_redis(layout, supervisor)
     elif problem := redis_problem(broker):
         raise HostError(f"Cannot reach the Redis in REDIS_URL: {problem}")
@@ -44,11 +44,11 @@ def start(layout: Layout, supervisor: Supervisor, postgres: str, broker: str) ->
 def start_postgres(layout: Layout, supervisor: Supervisor, *options: str) -> None:
     cluster = cluster_folder(layout)
     users.folder(cluster.parent, users.DATABASE, 0o700)
-    users.folder(_sockets(layout), users.DATABASE, 0o750)
+    users.folder(socket_folder(layout), users.DATABASE, 0o750)
     programs = postgres_programs(cluster)
     if not cluster.exists():
         _create_cluster(cluster, programs, supervisor.log("postgres"))
-    argv = [programs / "postgres", "-D", cluster, "-k", _sockets(layout), "--listen_addresses=", *options]
+    argv = [programs / "postgres", "-D", cluster, "-k", socket_folder(layout), "--listen_addresses=", *options]
     # SIGINT is PostgreSQL's clean shutdown that does not wait for clients to leave.
     supervisor.start(Program("postgres", argv, users.DATABASE, needs=[cluster], stop_signal=signal.SIGINT))
     supervisor.wait_until("postgres", lambda: not postgres_problem(postgres_url(layout)))
@@ -56,7 +56,7 @@ def start_postgres(layout: Layout, supervisor: Supervisor, *options: str) -> Non
 
 def start_redis(layout: Layout, supervisor: Supervisor) -> None:
     """It saves nothing: what is lost with it, the sweep finds again."""
-    folder = users.folder(_sockets(layout), users.DATABASE, 0o750)
+    folder = users.folder(socket_folder(layout), users.DATABASE, 0o750)
     options = ["--port", "0", "--unixsocket", f"{folder}/redis.sock", "--unixsocketperm", "660", "--save", ""]
     supervisor.start(Program("redis", [redis_program(), *options], users.DATABASE))
     supervisor.wait_until("redis", lambda: not redis_problem(redis_url(layout)))
@@ -97,7 +97,7 @@ def redis_program() -> str:
     raise HostError("Redis is not installed. Run scripts/setup, or set REDIS_URL.")
 
 
-def _sockets(layout: Layout) -> Path:
+def socket_folder(layout: Layout) -> Path:
     return layout.sockets / "databases"
 
 

@@ -1,10 +1,12 @@
 """Roost's own processes. Those that handle a guest's bytes get no way to the database and no secret."""
 
+import json
 import os
 import stat
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from machines.layout import Layout
 from roost.host import environment, users
@@ -47,8 +49,17 @@ def ssh(settings: Mapping[str, str], address: str) -> Program:
     return _python("ssh", users.WEB, settings, "terminals.ssh", address, settings["ROOST_SSH_PORT"])
 
 
+def door(settings: Mapping[str, str], plan: Mapping[str, Any]) -> Program:
+    return _python("door", users.DOOR, {**settings, "DOOR_PLAN": json.dumps(plan)}, "roost.door")
+
+
+def archive(folder: Path, socket: Path) -> Program:
+    return _python("archive", users.ROOT, {}, "machines.archive.server", str(folder), str(socket))
+
+
 def worker(settings: Mapping[str, str]) -> Program:
-    queues = f"--queues=celery,host.{settings.get('ROOST_HOST_NAME', 'local')}"
+    """Work for no host in particular stays on the first, since a host that is cut off would take it along."""
+    queues = f"--queues=host.{settings.get('ROOST_HOST_NAME', 'local')}{'' if 'ROOST_JOINED' in settings else ',celery'}"
     pool = ["--pool=threads", f"--concurrency={WORKER_THREADS}"]
     alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]  # workers have nothing to tell each other
     env = {**settings, "C_FORCE_ROOT": "1", "CELERY_SKIP_CHECKS": "1"}

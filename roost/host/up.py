@@ -8,12 +8,12 @@ import shutil
 import signal
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from machines import artifacts, store
 from machines.layout import FORMAT, Layout
-from roost.host import databases, environment, folders, services
+from roost.host import cluster, databases, environment, folders, services
 from roost.host.console import say, step
 from roost.host.errors import HostError
 from roost.host.supervisor import Supervisor
@@ -59,8 +59,8 @@ class Listener:
                 return False
 
 
-def up(layout: Layout, listener: Listener, url: str, preview_url: str, ssh_port: int | None) -> None:
-    """Run until a signal asks for a stop."""
+def up(layout: Layout, listener: Listener, url: str, preview_url: str, ssh_port: int | None, enlist: Callable[[], None]) -> None:
+    """Run until a signal asks for a stop. `enlist` joins other hosts, or opens the door to them."""
     with _sole_owner(layout), contextlib.ExitStack() as undo, contextlib.suppress(KeyboardInterrupt):
         _interrupt_on_signals()
         _check_format(layout)
@@ -70,7 +70,9 @@ def up(layout: Layout, listener: Listener, url: str, preview_url: str, ssh_port:
         undo.callback(_release, layout)
         undo.callback(supervisor.stop_all)
         listener.require_free()
+        enlist()
         settings = environment.for_django(layout, url) | {"ROOST_PREVIEW_URL": preview_url}
+        settings |= cluster.shared_settings(layout)
         settings["ROOST_SSH_PORT"] = str(_free_ssh_port(listener, ssh_port))
         _start(layout, supervisor, listener, settings)
         undo.callback(_suspend_workspaces, supervisor, settings)
@@ -96,8 +98,11 @@ def _free_ssh_port(web: Listener, wanted: int | None) -> int:
 
 
 def _start(layout: Layout, supervisor: Supervisor, listener: Listener, settings: dict[str, str]) -> None:
-    with step("Starting PostgreSQL and Redis"):
-        databases.start(layout, supervisor, settings["DATABASE_URL"], settings["REDIS_URL"])
+    joined = cluster.has_joined(layout)
+    with step("Connecting to the first host" if joined else "Starting PostgreSQL and Redis"):
+        if joined:
+            cluster.start_door(layout, supervisor, settings)
+        databases.start(layout, supervisor, settings["DATABASE_URL"], settings["REDIS_URL"], joined=joined)
     with step("Preparing the guest kernel, tools and images") as progress:
         store.ensure(layout)
         artifacts.ensure(layout, progress)
@@ -105,19 +110,28 @@ def _start(layout: Layout, supervisor: Supervisor, listener: Listener, settings:
     supervisor.start(services.egress(layout))
     with step("Updating the database and probing the runtimes"):
         supervisor.wait_until("relay", layout.relay_socket.exists)
-        credentials = _prepare_database(layout, supervisor, settings)
+        if joined:
+            job = services.once("Probing the runtimes", settings, "django", "register_host", "--skip-checks")
+            job.run(supervisor.log("prepare"), PREPARE_TIMEOUT_S)
+        else:
+            credentials = _prepare_database(layout, supervisor, settings)
+            cluster.start_door(layout, supervisor, settings)
     with step("Starting the web server and the worker"):
         supervisor.start(services.worker(settings))
-        supervisor.start(services.beat(layout, settings))
+        if not joined:
+            supervisor.start(services.beat(layout, settings))
         supervisor.start(services.web(settings, listener.address, listener.port))
         if ssh_port := int(settings["ROOST_SSH_PORT"]):
             supervisor.start(services.ssh(settings, listener.address))
             supervisor.wait_until("ssh", Listener(listener.address, ssh_port).accepts)
         supervisor.wait_until("web", listener.answers)
-    environment.write_client(layout, settings["ROOST_URL"], credentials["api_key"])
-    say(f"\nRoost is up at {settings['ROOST_URL']}")
-    say(f"  Sign in (the link works once): {credentials['signin_url']}")
-    say(f"  For the API and the SDKs:      source {environment.client_file(layout)}")
+    if joined:
+        say(f"\nThis is the host {settings['ROOST_HOST_NAME']} of the Roost at {settings['ROOST_URL']}")
+    else:
+        environment.write_client(layout, settings["ROOST_URL"], credentials["api_key"])
+        say(f"\nRoost is up at {settings['ROOST_URL']}")
+        say(f"  Sign in (the link works once): {credentials['signin_url']}")
+        say(f"  For the API and the SDKs:      source {environment.client_file(layout)}")
     say(f"  Logs:                          {layout.logs}")
     say("Ctrl-C suspends the running workspaces and stops.")
 

@@ -61,7 +61,7 @@ def start(caller: Caller, host: Host) -> Host:
     for party in _parties(host):
         _choose(party, others)
     needed_bytes, free_bytes = host.used_bytes, sum(max(0, each.free_bytes - 2 * RESERVE_BYTES) for each in others)
-    if _holds_anything(host) and needed_bytes > free_bytes:
+    if any(holdings(host).values()) and needed_bytes > free_bytes:
         message = (
             f"{host} holds {needed_bytes >> 20} MiB on disk, and the other hosts have {free_bytes >> 20} MiB free."
         )
@@ -69,6 +69,12 @@ def start(caller: Caller, host: Host) -> Host:
     Host.objects.filter(pk=host.pk).update(cordoned=True, draining=True, drain_error="")
     audit.record_global(caller, "host.drain", host.name)
     return Host.objects.get(pk=host.pk)
+
+
+def holdings(host: Host) -> dict[str, int]:
+    volumes = Volume.objects.filter(host=host).exclude(state__in=[Volume.State.DELETED, Volume.State.FAILED])
+    workspaces = Workspace.objects.filter(host=host).exclude(state=State.DELETED)
+    return {"workspaces": workspaces.count(), "volumes": volumes.count()}
 
 
 def sweep() -> None:
@@ -86,7 +92,7 @@ def _go_on(host: Host) -> None:
     leaving = sum(model.objects.filter(host=host, destination__isnull=False).count() for model in (Workspace, Volume))
     for party in islice(_parties(host), max(0, AT_ONCE - leaving)):
         _send(party, host)
-    if not _holds_anything(host) and copies.hand_over(host):
+    if not any(holdings(host).values()) and copies.hand_over(host):
         with transaction.atomic():
             if Host.objects.filter(pk=host.pk, draining=True).update(draining=False):
                 audit.record(None, "host.drained", host.name)
@@ -147,8 +153,3 @@ def _parties(host: Host) -> Iterator[Party]:
     yield from sorted({id(each): each for each in parties.values()}.values(), key=lambda each: -each.memory_mib)
     for volume in Volume.objects.filter(host=host, state=Volume.State.READY, attachments=None):
         yield Party(volume=volume)
-
-
-def _holds_anything(host: Host) -> bool:
-    volumes = Volume.objects.filter(host=host).exclude(state__in=[Volume.State.DELETED, Volume.State.FAILED])
-    return Workspace.objects.filter(host=host).exclude(state=State.DELETED).exists() or volumes.exists()

@@ -1,0 +1,16 @@
+"""What two hosts must agree on."""
+
+import hashlib
+from functools import cache
+
+from machines.layout import FORMAT
+from roost.host.programs import CODE
+
+_APPS = ("accounts", "billing", "gateways", "networking", "previews", "terminals", "workspaces")
+
+
+@cache
+def version() -> str:
+    """The format of stored files and a digest of the database's tables. Releases that change neither work together."""
+    migrations = sorted(f"{app}.{path.stem}" for app in _APPS for path in (CODE / app / "migrations").glob("0*.py"))
+    return f"{FORMAT}-{hashlib.sha256(' '.join(migrations).encode()).hexdigest()[:8]}"
