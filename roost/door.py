@@ -59,7 +59,9 @@ class Keeper:
 
     async def read_roster(self) -> None:
         async with self.reading:
-            peers = [peer for peer in await db(membership.roster, release.version()) if peer.certificate != self.certificate]
+            peers = [
+                peer for peer in await db(membership.roster, release.version()) if peer.certificate != self.certificate
+            ]
             self.door.set_roster(peers)
             for peer in peers:
                 if peer.id not in self.led:
@@ -89,8 +91,12 @@ class Keeper:
                 "Install the same release on both.",
                 code="incompatible_version",
             )
-        if missing := set(self.plan["external"]).difference(TypeAdapter(list[str]).validate_python(question.get("has"))):
-            message = f"The first host has no private databases. Set {' and '.join(sorted(missing))} on this machine too."
+        if missing := set(self.plan["external"]).difference(
+            TypeAdapter(list[str]).validate_python(question.get("has"))
+        ):
+            message = (
+                f"The first host has no private databases. Set {' and '.join(sorted(missing))} on this machine too."
+            )
             raise Conflict(message, code="database_needed")
         first = Host.objects.get(name=settings.ROOST_HOST_NAME)
         if peer is None:
@@ -99,7 +105,9 @@ class Keeper:
             return {"id": str(host.id), "name": host.name, "first": first_facts}
         address = TypeAdapter(membership.Address).validate_python(question.get("address"))
         if not Host.objects.filter(pk=peer.id, revoked_at=None).update(address=address, version=version):
-            raise Forbidden("A Roost admin has revoked this host. It needs `roost join` with a new token.", code="revoked")
+            raise Forbidden(
+                "A Roost admin has revoked this host. It needs `roost join` with a new token.", code="revoked"
+            )
         return {"settings": self.plan["shared"], "services": list(self.sockets)}
 
 

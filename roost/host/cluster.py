@@ -116,7 +116,9 @@ def start_door(layout: Layout, supervisor: Supervisor, settings: dict[str, str])
         if name.startswith(("ROOST_", "AWS_")) and name not in _OF_ONE_HOST and not name.endswith("_FILE")
     }
     external = sorted(_DATABASES.keys() - private.values())
-    supervisor.start(services.door(settings, asdict(membership) | {"sockets": sockets, "shared": shared, "external": external}))
+    supervisor.start(
+        services.door(settings, asdict(membership) | {"sockets": sockets, "shared": shared, "external": external})
+    )
     supervisor.wait_until("door", lambda: _listens(membership.address))
 
 

@@ -59,7 +59,9 @@ class Listener:
                 return False
 
 
-def up(layout: Layout, listener: Listener, url: str, preview_url: str, ssh_port: int | None, enlist: Callable[[], None]) -> None:
+def up(
+    layout: Layout, listener: Listener, url: str, preview_url: str, ssh_port: int | None, enlist: Callable[[], None]
+) -> None:
     """Run until a signal asks for a stop. `enlist` joins other hosts, or opens the door to them."""
     with _sole_owner(layout), contextlib.ExitStack() as undo, contextlib.suppress(KeyboardInterrupt):
         _interrupt_on_signals()

@@ -75,14 +75,14 @@ class Stack:
             print(scratch.log_tails(self.layout))
         self.close()
 
-    def start(self):
-        """Also after `stop` or a kill, on the same folder and port."""
+    def start(self, *verb):
+        """Also after `stop` or a kill, on the same folder and port. `verb` stands in for `up`."""
         self.layout.logs.mkdir(parents=True, exist_ok=True)
         command = [
             "setpriv",
             "--pdeathsig=TERM",
             *self._roost,
-            "up",
+            *(verb or ["up"]),
             f"--ssh-port={self.ssh_port}",
             *self._flags,
             f"--data-dir={self.data_dir}",
@@ -99,7 +99,7 @@ class Stack:
             )
             time.sleep(0.1)
         self.client_env = environment.read_client(self.layout)
-        self.api_key = self.client_env["ROOST_API_KEY"]
+        self.api_key = self.client_env.get("ROOST_API_KEY")
         return self
 
     def stop(self, how=signal.SIGINT):
@@ -109,7 +109,7 @@ class Stack:
 
     def close(self):
         try:
-            if self.running and environment.client_file(self.layout).exists():
+            if self.running and "Ctrl-C" in self.output:
                 self.manage("destroy_all", "--skip-checks")
         finally:
             if self.running:

@@ -1,12 +1,8 @@
 """The admin's Hosts page."""
 
-from typing import Any
-
 from django.contrib import admin
 from django.contrib.humanize.templatetags.humanize import intcomma, naturaltime
 from django.forms import Form
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
 from django.template.defaultfilters import filesizeformat
 from django.utils.html import format_html, format_html_join
 
