@@ -38,6 +38,8 @@ class RequestBody:
         self._receive = receive
         self._ended = asyncio.Event()
         self._gone = False
+        if self.size_bytes == 0:
+            self._ended.set()
 
     def chunks(self, limit_bytes: int) -> AsyncIterator[bytes]:
         """Raises TooLarge at once if the declared size is over the limit, else when the limit is passed."""
@@ -61,8 +63,7 @@ class RequestBody:
                 yield chunk
 
     async def disconnected(self) -> None:
-        if self.size_bytes != 0:
-            await self._ended.wait()
+        await self._ended.wait()
         while not self._gone:
             self._gone = (await self._receive())["type"] == "http.disconnect"
 
