@@ -100,6 +100,11 @@ class Request(http_protocol.WebRequest):
         if self.application_queue is not None:
             self.application_queue.get_nowait()  # Daphne has announced an empty body
 
+    def metadata_headers(self) -> list[tuple[bytes, bytes]]:
+        """Daphne drops names with underscores, which can pass for others. These cannot, and E2B's users choose them."""
+        given = ((name.lower(), values[0]) for name, values in self.requestHeaders.getAllRawHeaders())
+        return [(name, value) for name, value in given if name.startswith(b"x-metadata-") and b"_" in name]
+
     def handleContentChunk(self, data: bytes, *, more: bool = True) -> None:
         if self.application_queue is not None:
             self.application_queue.put_nowait({"type": "http.request", "body": data, "more_body": more})
@@ -238,6 +243,8 @@ class Server(server.Server):
 
     def create_application(self, protocol: Request | Socket, scope: Scope) -> Inbox:
         scope |= {"asgi": {"version": "3.0"}, "root_path": ""}  # Daphne lets any client choose the root path
+        if isinstance(protocol, Request):
+            scope["headers"] += protocol.metadata_headers()
         self.connections[protocol]["application_instance"] = asyncio.ensure_future(self._serve(protocol, scope))
         return Inbox(protocol.transport)
 

@@ -23,7 +23,7 @@ MAX_RESULTS_BYTES = 16 << 20
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 OWN_KERNELS = {
-    "python": ["-m", "ipykernel_launcher", "--HistoryManager.enabled=False", "--colors=NoColor"],
+    "python": ["-m", "ipykernel_launcher", "--HistoryManager.enabled=False"],
     "bash": [f"{HERE}/wrapper.py", "bash"],
     "javascript": [f"{HERE}/wrapper.py", "javascript"],
     "typescript": [f"{HERE}/wrapper.py", "typescript"],
@@ -43,14 +43,14 @@ def start(language: str, folder: str) -> tuple[Any, Any]:
 
     class Specs(KernelSpecManager):
         def get_kernel_spec(self, kernel_name: str) -> Any:
-            if kernel_name in OWN_KERNELS:
-                return KernelSpec(argv=[sys.executable, *OWN_KERNELS[kernel_name], "-f", "{connection_file}"])
+            if language in OWN_KERNELS:  # not `kernel_name`, in which Jupyter turns python into python3
+                return KernelSpec(argv=[sys.executable, *OWN_KERNELS[language], "-f", "{connection_file}"])
             installed = {name: KernelSpec.from_resource_dir(path) for name, path in self.find_kernel_specs().items()}
             by_language = {spec.language.lower(): spec for spec in installed.values()}
-            if spec := (by_language | installed).get(kernel_name):
+            if spec := (by_language | installed).get(language):
                 return spec
             known = ", ".join(sorted({*OWN_KERNELS, *installed}))
-            raise LookupError(f"No kernel for {kernel_name} is installed. This workspace has: {known}.")
+            raise LookupError(f"No kernel for {language} is installed. This workspace has: {known}.")
 
     # Unix sockets keep the kernel out of the workspace's list of ports, but not every other kernel can use them.
     address = {"transport": "ipc", "ip": f"{folder}/socket"} if language in OWN_KERNELS else {}
@@ -112,10 +112,10 @@ def lending(language: str, env: dict[str, str]) -> tuple[str, str] | None:
     return None
 
 
-def run_cell(manager: Any, client: Any, code: str, env: dict[str, str]) -> Iterator[Event]:
+def run_cell(manager: Any, client: Any, language: str, code: str, env: dict[str, str]) -> Iterator[Event]:
     if not env:
         yield from execute(manager, client, code)
-    elif around := lending(manager.kernel_name, env):
+    elif around := lending(language, env):
         list(execute(manager, client, around[0], silent=True))
         yield from execute(manager, client, code)
         list(execute(manager, client, around[1], silent=True))
@@ -152,7 +152,7 @@ def bounded(events: Iterator[Event]) -> Iterator[Event]:
         yield {"type": "truncated"}
 
 
-def serve(manager: Any, client: Any) -> int:
+def serve(manager: Any, client: Any, language: str) -> int:
     cells: queue.Queue[dict[str, Any] | None] = queue.Queue()
     kernel = manager.provisioner.process
 
@@ -172,7 +172,7 @@ def serve(manager: Any, client: Any) -> int:
         threading.Thread(target=work, daemon=True).start()
     emit({"type": "ready"})
     for cell in iter(cells.get, None):
-        for event in bounded(run_cell(manager, client, **cell)):
+        for event in bounded(run_cell(manager, client, language, **cell)):
             emit(event)
         if kernel.returncode is None:
             emit({"type": "done"})
@@ -188,7 +188,7 @@ def main(language: str, folder: str) -> int:
     except (LookupError, OSError, RuntimeError) as error:
         message = f"The {language} kernel did not start. {error}"
     else:
-        return serve(manager, client)
+        return serve(manager, client, language)
     emit({"type": "refused", "message": message})
     return 1
 

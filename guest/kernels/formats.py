@@ -42,7 +42,7 @@ def chart(figure: Any) -> dict[str, Any] | None:
 
 def describe_axis(axis: Any) -> dict[str, Any]:
     ticks = axis.get_majorticklocs()
-    labels = axis.get_major_formatter().format_ticks(ticks)
+    labels = list(map(str, axis.get_major_formatter().format_ticks(ticks)))
     converter, scale = axis.get_converter() if hasattr(axis, "get_converter") else axis.converter, axis.get_scale()
     if is_a(converter, "matplotlib", "StrCategoryConverter"):
         scale = "categorical"
