@@ -18,12 +18,12 @@ def create_volume(path: Path, size_gib: int) -> None:
         create(path, size_gib * GIB)
 
 
-def create(path: Path, size_bytes: int) -> None:
+def create(path: Path, size_bytes: int, owner: int = 1000) -> None:
     with store.building(path) as draft:
         draft.touch(mode=0o600)
         os.truncate(draft, size_bytes)
         # A new sparse file reads as zeros, so neither the journal nor the inode tables need writing.
-        options = "root_owner=1000:1000,assume_storage_prezeroed=1,nodiscard"
+        options = f"root_owner={owner}:{owner},assume_storage_prezeroed=1,nodiscard"
         shell.run("mke2fs", "-q", "-t", "ext4", "-b", 4096, "-m", 0, "-E", options, draft)
 
 

@@ -19,7 +19,7 @@ from machines.network import addresses, authority, control, links
 from machines.relay.client import Agent
 from networking import connections, policies, signals
 from networking.schemas import MAX_RULES, NetworkIn
-from workspaces.models import Workspace
+from workspaces.models import ImageBuild, Workspace
 from workspaces.models.workspaces import PENDING, PRESENT
 from workspaces.states import AWAKE, State
 from workspaces.transitions import changing
@@ -95,6 +95,7 @@ def sweep() -> None:
         present = set(map(str, here.filter(pk__in={line["id"] for line in lines}).values_list("pk", flat=True)))
         connections.record([line for line in lines if line["id"] in present])
     awake = set(map(str, here.filter(state__in={*AWAKE, State.LOST}).values_list("pk", flat=True)))
+    awake |= set(map(str, ImageBuild.objects.filter(state=ImageBuild.State.RUNNING).values_list("pk", flat=True)))
     for machine_id in serving.keys() - awake:
         control.drop(settings.LAYOUT, machine_id)
     limits_of = cache(limits.of)

@@ -8,7 +8,7 @@ from celery.signals import worker_ready
 from common.celery import app
 from workspaces import deletion, enforcement
 from workspaces.cluster import drain, loss
-from workspaces.worker import exports, steps, volume_steps
+from workspaces.worker import exports, images, steps, volume_steps
 from workspaces.worker.watch import Watch
 
 
@@ -25,6 +25,16 @@ def advance_volume(volume_id: str) -> None:
 @app.task
 def serve_export(workspace_id: str, reader_id: str, volume_id: str) -> None:
     exports.serve(UUID(workspace_id), reader_id, volume_id)
+
+
+@app.task
+def build_images() -> None:
+    images.work()
+
+
+@app.task
+def collect_images() -> None:
+    images.collect()
 
 
 @app.task

@@ -43,7 +43,7 @@ def _add(tar: tarfile.TarFile, path: str, name: str, names: entries.Names) -> No
         tar.addfile(member, content)
 
 
-class _Member(tarfile.TarInfo):
+class WholeMember(tarfile.TarInfo):
     @classmethod
     def fromtarfile(cls, tar: tarfile.TarFile) -> Any:
         """Python takes a cut or damaged header for the end of the archive."""
@@ -62,7 +62,7 @@ def unpack(path: str, source: IO[bytes] | None = None) -> dict[str, Any]:
     folders: dict[str, tarfile.TarInfo] = {}
     count = 0
     try:
-        with tarfile.open(fileobj=source or sys.stdin.buffer, mode="r|*", tarinfo=_Member) as tar:
+        with tarfile.open(fileobj=source or sys.stdin.buffer, mode="r|*", tarinfo=WholeMember) as tar:
             while member := tar.next():
                 target = _inside(root, member.name)
                 if member.isdir():

@@ -24,7 +24,7 @@ class Mount:
 class Spec:
     id: str
     slot: int
-    """Unique among this host's machines, from 1 to 30,000. Host uids derive from it."""
+    """Unique among this host's machines, from 1 to 30,000, and just above for builds. Host uids derive from it."""
     image: str
     """A key for `Layout.image`."""
     cpu: int = 1

@@ -21,6 +21,8 @@ PACKAGES = {
     "mke2fs": "e2fsprogs",
     "mkfs.xfs": "xfsprogs",
     "mmdebstrap": "mmdebstrap",
+    "skopeo": "skopeo",
+    "umoci": "umoci",
     "nft": "nftables",
     "setpriv": "util-linux",
 }

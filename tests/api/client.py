@@ -8,7 +8,7 @@ import posixpath
 def ok(response):
     assert response.is_success, f"{response.status_code} {response.text}"
     is_json = response.headers.get("Content-Type", "").startswith("application/json")
-    return response.json() if is_json else response.content
+    return response.json() if is_json and response.content else response.content
 
 
 def refusal(response):

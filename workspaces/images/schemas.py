@@ -118,7 +118,7 @@ class ImageOut(Out):
     shared: bool
     built_in: bool
     source: str = Field(description="A reference, or `archive`, `dockerfile` or `steps`")
-    digest: str = Field(description="The id that Docker shows, for an image that was not built here")
+    digest: str = Field(description="Of its OCI configuration, for an image that was not built here")
     size_bytes: int
     env: dict[str, str] = {}
     user: str = ""

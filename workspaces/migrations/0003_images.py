@@ -19,9 +19,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="image",
             name="digest",
-            field=models.CharField(
-                blank=True, help_text="Of the image's configuration, as Docker shows it", max_length=71
-            ),
+            field=models.CharField(blank=True, help_text="Of its OCI configuration", max_length=71),
         ),
         migrations.AddField(
             model_name="image",

@@ -22,7 +22,7 @@ class Image(models.Model):
     needs = models.JSONField(default=list, help_text="The keys of its bases and cached steps, which are kept with it")
     config = models.JSONField(default=dict, help_text="The fields of machines.images.records.Config")
     source = models.CharField(max_length=500, blank=True)
-    digest = models.CharField(max_length=71, blank=True, help_text="Of the image's configuration, as Docker shows it")
+    digest = models.CharField(max_length=71, blank=True, help_text="Of its OCI configuration")
     labels = models.JSONField(default=dict, blank=True)
     size_bytes = models.BigIntegerField(default=0)
     created_at = models.DateTimeField(default=timezone.now, editable=False)

@@ -47,6 +47,7 @@ def set_up(workspace: Workspace) -> None:
             "env": env,
             "user": image.get("user", ""),
             "workdir": image.get("workdir", ""),
+            "run_folders": image.get("run_folders", []),
             "memory_mib": workspace.memory_mib,
             "max_processes": workspace.max_processes,
             "services": workspace.services,

@@ -23,7 +23,7 @@ from workspaces.models import Host, Volume, Workspace
 from workspaces.models.workspaces import PENDING
 from workspaces.states import Memory, State
 from workspaces.transitions import Unchanged, changing
-from workspaces.worker import heartbeat, idleness, setup
+from workspaces.worker import heartbeat, idleness, images, setup
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, status_of
 
@@ -58,6 +58,7 @@ class Watch:
         here = Workspace.objects.filter(host=host)
         live = here.filter(Q(state=State.RUNNING) | Q(state=State.SUSPENDED, memory=Memory.RESIDENT))
         jobs: dict[tuple[Any, ...], Callable[[], float]] = {("network",): _sweep_network}
+        jobs |= {("builds",): images.resume, ("images",): images.tidy}
         for workspace in live:
             if status_of(workspace) == Status.OFF:
                 _mourn(workspace, host)

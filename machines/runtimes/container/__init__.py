@@ -1,12 +1,9 @@
 """runc with a user namespace, a seccomp allow-list and few capabilities. It shares the host's kernel."""
 
 import json
-import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from machines import linux, shell
+from machines import linux, shell, userns
 from machines.cgroups import Limits
 from machines.errors import MachineError
 from machines.network import links
@@ -40,7 +37,7 @@ class Container(OciRuntime):
         if not found.available:
             return found
         try:
-            with _user_namespace(_FIRST_HOST_ID):
+            with userns.created(_FIRST_HOST_ID, _IDS):
                 return Availability(True, self.name, "Containers share the host's kernel: use them for trusted code.")
         except MachineError as error:
             return Availability(False, self.name, str(error))
@@ -67,7 +64,7 @@ class Container(OciRuntime):
         # Files keep their ordinary owners on disk, so that images, forks and volumes need no chown.
         first_id = _FIRST_HOST_ID + spec.slot * _IDS
         root = stage.subfolder("mapped")
-        with _user_namespace(first_id) as namespace:
+        with userns.created(first_id, _IDS) as namespace:
             linux.bind_idmapped(stage.root, root, namespace)
         # The container inherits the link's namespace but does not own it, so it could not mount its own sysfs.
         linux.setns(links.guest_side(self.layout, spec.id), linux.CLONE_NEWNET)
@@ -101,16 +98,3 @@ class Container(OciRuntime):
     def _release(self, machine_id: str) -> None:
         super()._release(machine_id)
         links.down(self.layout, machine_id)
-
-
-@contextmanager
-def _user_namespace(first_id: int) -> Iterator[int]:
-    """A descriptor of a new user namespace. A process with threads cannot make one itself."""
-    argv = ["unshare", "--user", "sh", "-c", "echo && read _"]
-    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={}) as holder:
-        if not (holder.stdout and holder.stdout.readline()):
-            raise MachineError("This host does not allow user namespaces. Raise the sysctl user.max_user_namespaces.")
-        for ids in ("uid_map", "gid_map"):
-            Path(f"/proc/{holder.pid}/{ids}").write_text(f"0 {first_id} {_IDS}")
-        with linux.opened(Path(f"/proc/{holder.pid}/ns/user")) as namespace:
-            yield namespace

@@ -133,8 +133,9 @@ class GVisor(OciRuntime):
         return [self.program, "--root", self._state_folder(machine_id), *_FLAGS]
 
     def _configure(self, spec: Spec, stage: Stage, mounted: Staged) -> config.Config:
-        # Ahead of the image's own in every usual PATH. A mount over that one would break its package's upgrades.
-        stage.link("/usr/local/bin/sudo", f"{TOOLS}/sudo/sudo")
+        if stage.resolve("/etc/sudoers"):
+            # Ahead of the image's own in every usual PATH. A mount over that one would break its package's upgrades.
+            stage.link("/usr/local/bin/sudo", f"{TOOLS}/sudo/sudo")
         described = config.common(spec, self.name, stage.root, mounted.tools, self._cgroup(spec.id).name)
         # Unless /tmp is a mount, runsc lays a file system in memory over it whenever it is empty.
         read_only = {"/tmp": False} if stage.resolve("/tmp") == "/tmp" else {}

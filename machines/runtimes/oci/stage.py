@@ -77,6 +77,11 @@ class Stage:
         for path in SYSTEM_FOLDERS:
             self.make_plain_folder(path)
 
+    def mount_alone(self, file: Path) -> Path:
+        """For a disk that is no guest's."""
+        self._mount(Disk(file, "/"), str(self.root), setuid=False)
+        return self.root
+
     def make_plain_folder(self, path: str) -> Path:
         """For a top folder that the runtime mounts over: whatever else an image has there is replaced."""
         folder = self.root / path.lstrip("/")

@@ -5,6 +5,7 @@ from django.core.management.base import BaseCommand
 from workspaces.management.bulk import move_all
 from workspaces.models import Workspace
 from workspaces.states import State
+from workspaces.worker import images
 
 
 class Command(BaseCommand):
@@ -12,3 +13,4 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         move_all(Workspace.objects.exclude(state=State.DELETED), State.DELETED, "The installation was removed.")
+        images.abandon_all("The installation was removed.")

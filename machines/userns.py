@@ -1,0 +1,22 @@
+"""User namespaces, whose root is an ordinary id on the host."""
+
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from machines import linux
+from machines.errors import MachineError
+
+
+@contextmanager
+def created(first_id: int, count: int) -> Iterator[int]:
+    """A descriptor of a new one. A process with threads cannot make one itself."""
+    argv = ["unshare", "--user", "sh", "-c", "echo && read _"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={}) as holder:
+        if not (holder.stdout and holder.stdout.readline()):
+            raise MachineError("This host does not allow user namespaces. Raise the sysctl user.max_user_namespaces.")
+        for ids in ("uid_map", "gid_map"):
+            Path(f"/proc/{holder.pid}/{ids}").write_text(f"0 {first_id} {count}")
+        with linux.opened(Path(f"/proc/{holder.pid}/ns/user")) as namespace:
+            yield namespace

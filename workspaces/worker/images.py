@@ -1,0 +1,265 @@
+"""Carrying out this host's image builds, a few at a time, and freeing what they no longer need."""
+
+import json
+import logging
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import OperationalError, connection, transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from billing import metering, quota
+from common import notices
+from common.errors import RoostError
+from machines import artifacts, store
+from machines.errors import MachineError
+from machines.images import collection, importing
+from machines.images.builder import Builder
+from machines.images.dockerfile import Instruction
+from machines.images.errors import ImageError
+from machines.images.job import Job
+from machines.images.records import Config, Record
+from machines.images.references import Reference
+from machines.images.sandbox import Sandbox
+from networking import policies, sealing
+from workspaces import hosts
+from workspaces.images import builds, catalog, uploads
+from workspaces.models import Image, ImageBuild, Workspace
+from workspaces.models.workspaces import PRESENT
+from workspaces.worker.lease import leased
+
+log = logging.getLogger(__name__)
+
+AT_ONCE = 3
+MAX_ATTEMPTS = 3
+UNFINISHED_KEPT = timedelta(hours=1)
+"""How long the steps of a failed build stay cached, for whoever is mending it."""
+HISTORY_KEPT = timedelta(days=30)
+_REPORT_EVERY_S = 0.3
+
+State = ImageBuild.State
+
+
+def pending() -> QuerySet[ImageBuild]:
+    return ImageBuild.objects.filter(host__name=settings.ROOST_HOST_NAME, state__in=ImageBuild.PENDING)
+
+
+def work() -> None:
+    """Start a thread for a free lane. Celery's own must stay free for workspaces, and it waits for them to exit."""
+    threading.Thread(target=_drain, name="images", daemon=True).start()
+
+
+def collect() -> None:
+    for job_id in collection.job_ids(settings.LAYOUT):
+        with leased(UUID(job_id)) as abandoned:
+            if abandoned:
+                collection.discard_job(settings.LAYOUT, job_id)
+    collection.collect(settings.LAYOUT, _needed)
+
+
+def abandon_all(reason: str) -> None:
+    """Returns once no build has a guest left."""
+    for build in pending():
+        with builds.locked(build):
+            builds.end(build, State.CANCELLED, "cancelled", reason)
+    for job_id in collection.job_ids(settings.LAYOUT):
+        with leased(UUID(job_id), wait=True):
+            collection.discard_job(settings.LAYOUT, job_id)
+
+
+def tidy() -> float:
+    """For the host's watch. Returns the seconds until its next turn."""
+    uploads.expire()
+    ImageBuild.objects.filter(ended_at__lt=timezone.now() - HISTORY_KEPT).delete()
+    collect()
+    return 300
+
+
+def resume() -> float:
+    """For the host's watch: take up builds whose wake-up was lost, or whose worker died."""
+    if pending().exists():
+        work()
+    return 2
+
+
+def _needed() -> tuple[set[str], set[str]]:
+    whole = set(Image.objects.values_list("key", flat=True))
+    recent = ImageBuild.objects.filter(Q(ended_at=None) | Q(ended_at__gt=timezone.now() - UNFINISHED_KEPT))
+    for rows in (Image.objects, recent) if store.has_room(settings.LAYOUT, store.RESERVE_BYTES) else (Image.objects,):
+        whole.update(*rows.exclude(needs=[]).values_list("needs", flat=True))
+    return whole, set(Workspace.objects.filter(PRESENT).values_list("image_key", flat=True).distinct())
+
+
+def _drain() -> None:
+    try:
+        for lane in range(1, AT_ONCE + 1):
+            with leased(UUID(int=lane)) as had:
+                if had:
+                    while _take_next(hosts.SLOTS + lane):
+                        pass
+                    return
+    except Exception:  # the watch starts another
+        log.exception("Could not go on with image builds")
+    finally:
+        connection.close()
+
+
+def _take_next(slot: int) -> bool:
+    """The oldest build of the team that has the fewest running, so that a long list does not hold up other teams."""
+    rows = list(pending().order_by("created_at").values_list("pk", "team_id", "state"))
+    running = Counter(team for _, team, state in rows if state == State.RUNNING)
+    for build_id, _, _ in sorted(rows, key=lambda row: running[row[1]]):
+        with leased(build_id) as had:
+            if had and (build := pending().filter(pk=build_id).first()):
+                _carry_out(build, slot)
+                break
+    else:
+        return False
+    collect()
+    return True
+
+
+def _carry_out(build: ImageBuild, slot: int) -> None:
+    job, order = _job_of(build), build.order
+    try:
+        collection.discard_job(job.layout, job.id)
+        _begin(build)
+        with _reporting(build, job):
+            made = _make(build, order, job, slot)
+        _succeed(build, job, made)
+    except OperationalError:
+        raise
+    except (ImageError, RoostError) as error:
+        _fail(build, job, error.code, str(error))
+    except Exception as error:
+        known = isinstance(error, MachineError)
+        log.error("The image build %s failed: %s", build.id, error, exc_info=not known)
+        reason = str(error) if known else "Roost itself failed. The operator's log has the cause."
+        _fail(build, job, builds.PLATFORM_FAULT, reason)
+    finally:
+        collection.discard_job(job.layout, job.id)
+
+
+def _job_of(build: ImageBuild) -> Job:
+    return Job(
+        settings.LAYOUT,
+        str(build.id),
+        build.team_id.hex,
+        policies.for_job(build.team_id, build.order["network"]),
+        settings.MAX_IMAGE_GIB,
+        build.order["timeout_s"],
+        json.loads(sealing.unseal(build.credentials, str(build.id)) or "{}"),
+        build.order["insecure"],
+    )
+
+
+def _begin(build: ImageBuild) -> None:
+    with builds.locked(build):
+        if not build.pending:
+            raise ImageError("cancelled", "")
+        metering.set_usage(build.subject, at=build.seen_at)  # an attempt that was cut off ran until then
+        build.state, build.attempts, build.seen_at = State.RUNNING, build.attempts + 1, timezone.now()
+    if build.attempts > MAX_ATTEMPTS:
+        raise MachineError(f"The build was interrupted {MAX_ATTEMPTS} times.")
+    if sandbox := build.order.get("sandbox"):
+        with builds.locked(build):
+            if build.pending:
+                sizes = {"vcpu": sandbox["cpu"], "memory_mib": sandbox["memory_mib"]}
+                quota.reserve(build.subject, builds.claim(build, runtime=sandbox["runtime"], **sizes))
+                metering.set_usage(build.subject, **sizes)
+
+
+def _make(build: ImageBuild, order: dict[str, Any], job: Job, slot: int) -> Record:
+    if order["reference"]:
+        return importing.pull(job, Reference.parse(order["reference"]))
+    with ExitStack() as undo:
+
+        def fetched(upload_id: str) -> Path:
+            file = undo.enter_context(job.file(f"{upload_id}.tar"))
+            if not uploads.write_to(UUID(upload_id), file):
+                raise ImageError("upload_gone", f"The upload {upload_id} has been deleted, or has expired.")
+            return file
+
+        if order["archive"]:
+            return importing.from_file(job, f"uploaded-{build.id.hex}", "archive", fetched(order["archive"]))
+        sandbox = Sandbox(job, slot, **order["sandbox"])
+        undo.callback(sandbox.close)
+        context = [fetched(each) for each in order["context"]]
+        builder = Builder(sandbox, partial(_own_image, build), context, order["args"], order["no_cache"])
+        return builder.build([Instruction(**each) for each in order["instructions"]], order["target"])
+
+
+def _own_image(build: ImageBuild, name: str) -> Record | None:
+    names = {name.lower(), name.lower().removesuffix(":latest")}
+    image = Image.objects.filter(Q(team=build.team_id) | Q(team=None), name__in=names).order_by("team", "-name").first()
+    return Record(key=image.key, config=Config(**image.config)) if image else None
+
+
+def _succeed(build: ImageBuild, job: Job, made: Record) -> None:
+    size_bytes = artifacts.images.install(job.layout, made.key).stat().st_size
+    with builds.locked(build):
+        if build.pending:
+            _append(build, f"==> {build.name} is ready\n")
+            builds.end(build, State.READY)
+            facts = {"key": made.key, "config": made.config.model_dump(), "digest": made.digest}
+            catalog.publish(build, size_bytes=size_bytes, needs=sorted(job.pinned), **facts)
+
+
+def _fail(build: ImageBuild, job: Job, code: str, reason: str) -> None:
+    reason = _storable(reason)
+    with builds.locked(build):
+        build.needs = sorted(job.pinned) if build.source in ("dockerfile", "steps") else []
+        if build.pending:
+            _append(build, f"==> {reason.partition(' Its last output:')[0]}\n")
+            builds.end(build, State.FAILED, code, reason)
+
+
+@contextmanager
+def _reporting(build: ImageBuild, job: Job) -> Iterator[None]:
+    """A thread beside the job stores its progress and its log, and tells it of a cancellation."""
+
+    def report() -> None:
+        with suppress(OperationalError), transaction.atomic():
+            row = ImageBuild.objects.select_for_update(no_key=True).only("state", "log_characters").get(pk=build.pk)
+            if not row.pending:
+                job.cancelled.set()
+                return
+            if text := "".join(job.output.get() for _ in range(job.output.qsize())):
+                _append(row, text)
+                notices.publish(build.topic)
+            row.progress, row.seen_at = _storable(job.progress)[:200], timezone.now()
+            row.save(update_fields=["progress", "seen_at", "log_characters"])
+
+    def keep_reporting() -> None:
+        while not over.wait(_REPORT_EVERY_S):
+            report()
+            connection.close()
+
+    over, thread = threading.Event(), threading.Thread(target=keep_reporting, name="image-log", daemon=True)
+    thread.start()
+    connection.close()  # back to the pool, for what may be an hour
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+        report()
+
+
+def _append(build: ImageBuild, text: str) -> None:
+    text = _storable(text)
+    build.log_characters += len(text)
+    build.output.create(end=build.log_characters, text=text)
+
+
+def _storable(text: str) -> str:
+    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
