@@ -12,5 +12,7 @@ _APPS = ("accounts", "billing", "gateways", "networking", "previews", "terminals
 @cache
 def version() -> str:
     """The format of stored files and a digest of the database's tables. Releases that change neither work together."""
-    migrations = sorted(f"{app}.{path.stem}" for app in _APPS for path in (CODE / app / "migrations").glob("0*.py"))
+    migrations = sorted(
+        str(path.relative_to(CODE)) for app in _APPS for path in (CODE / app).glob("**/migrations/0*.py")
+    )
     return f"{FORMAT}-{hashlib.sha256(' '.join(migrations).encode()).hexdigest()[:8]}"

@@ -14,6 +14,8 @@ from roost.host.programs import PATH, Program
 from roost.host.supervisor import Supervisor
 
 POSTGRES_VERSIONS = Path("/usr/lib/postgresql")
+MAX_CONNECTIONS = 1000
+"""Room for the pools of other hosts."""
 CREATE_DATABASE = "CREATE ROLE roost LOGIN CREATEDB;\nCREATE DATABASE roost OWNER roost;\n"
 
 
@@ -49,6 +51,7 @@ def start_postgres(layout: Layout, supervisor: Supervisor, *options: str) -> Non
     if not cluster.exists():
         _create_cluster(cluster, programs, supervisor.log("postgres"))
     argv = [programs / "postgres", "-D", cluster, "-k", socket_folder(layout), "--listen_addresses=", *options]
+    argv += [f"--max_connections={MAX_CONNECTIONS}"]
     # SIGINT is PostgreSQL's clean shutdown that does not wait for clients to leave.
     supervisor.start(Program("postgres", argv, users.DATABASE, needs=[cluster], stop_signal=signal.SIGINT))
     supervisor.wait_until("postgres", lambda: not postgres_problem(postgres_url(layout)))

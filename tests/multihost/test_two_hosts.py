@@ -58,7 +58,7 @@ def test_a_volume_comes_to_the_workspace_that_attaches_it(pair, make, first, far
     writer, reader = make(None, volumes=[{"volume": volume["id"]}]), make("local")
     run(pair.api, writer, "echo carried > /data/file")
     pair.api.delete(f"/workspaces/{writer['id']}")
-    pair.api.put(f"/workspaces/{reader['id']}/volumes/{volume['id']}?restart=true", json={}).raise_for_status()
+    pair.api.put(f"/workspaces/{reader['id']}/volumes/{volume['id']}", json={"restart": True}).raise_for_status()
     assert run(pair.api, reader, "cat /data/file")["stdout"] == "carried\n"
     assert pair.api.get(f"/volumes/{volume['id']}").json()["host"] == "local"
     assert not far.layout.volume(volume["id"]).exists()
