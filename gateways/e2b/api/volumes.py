@@ -100,6 +100,15 @@ class Place:
         mode = None if rights.mode is None else f"{rights.mode:04o}"
         return self.describe(await entries.change(self.guest, schemas.ChangeIn(**self.where, **owners, mode=mode)))
 
+    async def make_parents(self, rights: Rights) -> None:
+        """They get the owner of what they are made for."""
+        missing, path = [], self.path
+        while not await self.exists(path := posixpath.dirname(path)):
+            missing.append(Place(self.guest, self.root, path))
+        for folder in reversed(missing):
+            await entries.make_folder(self.guest, schemas.FolderIn(**folder.where))
+            await folder.give(Rights(uid=rights.uid, gid=rights.gid), _USER_ID)
+
     async def exists(self, path: str) -> bool:
         with suppress(NotFound):
             return bool(await entries.stat(self.guest, schemas.StatIn(path=path, user="root")))
@@ -146,6 +155,7 @@ async def make_folder(request: HttpRequest, id: str, path: Text, wanted: Query[W
     place = await _place(request, id, path)
     if not wanted.force and not await place.exists(posixpath.dirname(place.path)):
         raise NotFound(f"The folder above {path} was not found. Pass force to make it too.")
+    await place.make_parents(wanted)
     await entries.make_folder(place.guest, schemas.FolderIn(**place.where, exist_ok=bool(wanted.force)))
     return JsonResponse(await place.give(wanted, _USER_ID), status=201)
 
@@ -163,5 +173,6 @@ async def write(request: HttpRequest, id: str, path: Text, wanted: Query[Writing
     place = await _place(request, id, path)
     if wanted.force is False and await place.exists(place.path):
         raise Conflict(f"{path} exists. Pass force to overwrite it.", code="already_exists")
+    await place.make_parents(wanted)
     await transfer.write(place.guest, schemas.WriteIn(**place.where), chunks)
     return JsonResponse(await place.give(wanted, _USER_ID), status=201)
