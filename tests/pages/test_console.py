@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.pages.browsing import Console, confirm, sign_in
-from tests.support import run, temporary_workspace
+from tests.support import eventually, run, temporary_workspace
 
 
 @pytest.fixture(scope="module")
@@ -64,13 +64,13 @@ def test_vim_and_the_scrollback_under_it_survive_a_reload_at_another_size(consol
     page.set_viewport_size({"width": 1000, "height": 560})
     page.reload()
     console.shows("line 8800 of")
-    page.wait_for_function(
-        r"""() => {
-            const rows = [...document.querySelectorAll(".xterm-rows > div")].slice(0, -1);
-            const numbers = rows.map((row) => +row.textContent.match(/^line.(\d+).of.*drawing\s*$/)?.[1]);
-            return numbers.every((number, at) => number === numbers[0] + at);
-        }"""
-    )
+
+    def has_whole_lines_in_order():
+        rows = console.screen.locator("> div").all_text_contents()[:-1]
+        found = [re.fullmatch(r"line\s(\d+)\sof.*drawing\s*", row) for row in rows]
+        return all(found) and len({int(line[1]) - at for at, line in enumerate(found)}) == 1
+
+    eventually(has_whole_lines_in_order)
     console.type(":q")
     console.shows("under2")
     expect(console.screen).not_to_contain_text("line 8800 of")
