@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
+from guest.rescue import needs_recovery
 from machines import jail, loop, shell, store
 
 GIB = 2**30
 
 _GROW_TIMEOUT_S = 600
 _FSCK_CLEAN_OR_MENDED = (0, 1, 2)
-_FEATURES_OFFSET, _NEEDS_RECOVERY = 1024 + 0x60, 0x4  # s_feature_incompat in the superblock
 
 
 def create_volume(path: Path, size_gib: int) -> None:
@@ -29,9 +29,8 @@ def create(path: Path, size_bytes: int, owner: int = 1000) -> None:
 
 def replay_journal(path: Path) -> None:
     """Make a disk fit to mount read-only, which it is not if its last writer crashed."""
-    with path.open("rb") as disk:
-        if not os.pread(disk.fileno(), 1, _FEATURES_OFFSET)[0] & _NEEDS_RECOVERY:
-            return
+    if not needs_recovery(path):
+        return
     with loop.locked(path):
         jail.run("e2fsck", "-p", "-E", "journal_only", "/disk", writable={"/disk": path}, ok=_FSCK_CLEAN_OR_MENDED)
 

@@ -22,7 +22,8 @@ def schedule(caller: Caller, workspace: Workspace) -> Workspace:
             workspace.delete_at = timezone.now() + timedelta(seconds=settings.UNDO_DELETE_S)
             change.note("deletion", f"It will be deleted on {workspace.delete_at:%d %b %Y at %H:%M} UTC.")
             audit.record(caller, "workspace.schedule_delete", workspace.name, id=workspace.id)
-        change.want(State.STOPPED)
+        if workspace.wanted in (State.RUNNING, State.SUSPENDED):
+            change.want(State.STOPPED)
     return workspace
 
 

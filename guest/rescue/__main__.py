@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from guest import wire
 from guest.registry import Refusal, operation
+from guest.rescue import needs_recovery
 from guest.rescue.archive import Archive
 from guest.rescue.ext4 import Disk
 from guest.server import server
@@ -48,8 +49,8 @@ async def pack(stream: Stream, path: str, name: str) -> None:
 def _open(path: str) -> Disk:
     if not os.path.getsize(path):
         raise Refusal("ENOENT", "The workspace has no disk on its host, so there is nothing to export.")
-    # After a crash, the last writes are only in the journal. If that is damaged too, the rest is still worth reading.
-    subprocess.run(["e2fsck", "-p", "-E", "journal_only", path], stdin=subprocess.DEVNULL, close_fds=False)
+    if needs_recovery(path):  # if the journal is damaged, the rest is still worth reading
+        subprocess.run(["e2fsck", "-p", "-E", "journal_only", path], stdin=subprocess.DEVNULL, close_fds=False)
     try:
         return Disk(path)
     except OSError as error:

@@ -1,5 +1,7 @@
 """What a test host serves: files over HTTP and HTTPS, and a port on which the server speaks first."""
 
+import asyncio
+import base64
 import contextlib
 import functools
 import json
@@ -9,7 +11,11 @@ import threading
 import zipfile
 from http.server import SimpleHTTPRequestHandler
 
+import asyncssh
+from anyio.from_thread import start_blocking_portal
+
 GREETING_PORT = 3306
+TOKEN = "opens-what-is-private"
 
 
 class _Web(SimpleHTTPRequestHandler):
@@ -17,7 +23,10 @@ class _Web(SimpleHTTPRequestHandler):
 
     def do_GET(self):
         self.server.requests.append(request := {"path": self.path, "headers": dict(self.headers)})
-        if self.path.startswith("/echo"):
+        login = base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
+        if self.path.startswith("/private/") and self.headers["Authorization"] != f"Basic {login}":
+            self.wfile.write(b"HTTP/1.1 401 No\r\nWWW-Authenticate: Basic\r\nContent-Length: 0\r\n\r\n")
+        elif self.path.startswith("/echo"):
             body = json.dumps(request).encode()
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
         elif self.path.startswith("/zeros/"):
@@ -57,6 +66,34 @@ def serve(listener, handler, undo, requests=None, tls=None):
     undo.callback(server.shutdown)
 
 
+class _OpenToAll(asyncssh.SSHServer):
+    def begin_auth(self, username):
+        return False
+
+
+@contextlib.contextmanager
+def git_over_ssh(listener, repository):
+    """Whatever a client asks for, it gets a fetch of `repository`."""
+
+    async def upload_pack(session):
+        git = subprocess.Popen(["git", "upload-pack", repository], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        await session.redirect(stdin=git.stdin, stdout=git.stdout)
+        await session.stdout.drain()
+        session.exit(await asyncio.to_thread(git.wait))
+
+    async def listen():
+        keys = [asyncssh.generate_private_key("ssh-ed25519")]
+        options = {"server_host_keys": keys, "process_factory": upload_pack, "encoding": None}
+        return await asyncssh.listen(sock=listener, server_factory=_OpenToAll, **options)
+
+    with start_blocking_portal() as portal:
+        server = portal.call(listen)
+        try:
+            yield
+        finally:
+            portal.call(server.close)
+
+
 class Site:
     def __init__(self, host, tls, files, undo):
         self.host = host
@@ -91,5 +128,11 @@ def publish(files):
         git -c user.name=nobody -c user.email=nobody@example.com commit -qm first
         git clone -q --bare . ../sample.git
         git -C ../sample.git update-server-info
+        echo 'alias hello=true' >.bashrc
+        git add .
+        git -c user.name=nobody -c user.email=nobody@example.com commit -qm second
+        git clone -q --bare . ../private/dotfiles.git
+        git -C ../private/dotfiles.git update-server-info
+        cp -r ../sample.git ../private
     """
     subprocess.run(["sh", "-ec", script], cwd=files, check=True, capture_output=True, umask=0o022)

@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from tests.network.guests import ALLOWLIST, CURL
-from tests.network.sites import GREETING_PORT
+from tests.network.sites import GREETING_PORT, git_over_ssh
 from tests.network.world import ALLOWED, INTERNAL, INTERNAL_V6, NAME_SERVER, OTHER, OTHER_V6, ROOST_HOST
 from tests.support import eventually
 
@@ -86,6 +86,14 @@ def test_protocols_in_which_the_server_speaks_first(guest):
     assert guest.output(guest.netcat("allowed.test", GREETING_PORT), stdin="query\n") == "welcome\nQUERY"
     guest.set_network(allow=[f"{OTHER}/32"])
     assert guest.output(guest.netcat(OTHER, GREETING_PORT), stdin="query\n") == "welcome\nQUERY"
+
+
+def test_git_over_ssh(guest, world):
+    ssh = "ssh -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null"
+    clone = f"cd $(mktemp -d); GIT_SSH_COMMAND='{ssh}' git clone -q git@allowed.test:sample.git && cat sample/README"
+    with git_over_ssh(world.allowed.host.listen(22), world.files / "sample.git"):
+        assert guest.output(clone) == "from git"
+    assert guest.logged(host="allowed.test", port=22)["allowed"]
 
 
 def test_modes_change_while_it_runs(guest):

@@ -14,7 +14,7 @@ def test_members_reach_each_other_by_name_and_nobody_else_does(new_guest, stack,
     client = new_guest(network=joined)
     server.output(SERVE)
     by_address = f"http://[{server.api.get(f'{server.path}/network').json()['private_address']}]:8000"
-    eventually(lambda: client.reaches("http://my-db:8000"), 90)
+    eventually(lambda: client.reaches("http://my-db:8000"), 60)
     assert client.reaches("http://my-db.internal:8000") and client.reaches(by_address)
 
     server.do("suspend")

@@ -60,6 +60,7 @@ async def write(
 async def pack(guest: Guest, wanted: schemas.PackIn) -> Download:
     async def chunks() -> AsyncGenerator[bytes, None]:
         async with calls.once(guest, "files.pack", arguments(wanted)) as stream:
+            await stream.end()  # the agent gives its result once both directions have ended
             async for chunk in only_bytes(stream):
                 yield chunk
             await stream.result()

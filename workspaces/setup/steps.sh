@@ -25,7 +25,7 @@ clone() {
         set -- "$@" --config "credential.$(origin_of "$url").helper=$helper"
     fi
     GIT_TERMINAL_PROMPT=0 GIT_SSH_COMMAND=${GIT_SSH_COMMAND:-ssh -o BatchMode=yes -o StrictHostKeyChecking=accept-new} \
-        git clone --recurse-submodules "$@" -- "$url" "$folder"
+        git clone --quiet --recurse-submodules "$@" -- "$url" "$folder"
 }
 
 install_dotfiles() {
