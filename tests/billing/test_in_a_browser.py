@@ -35,7 +35,7 @@ def test_an_admin_sets_a_quota_and_a_member_meets_it_and_downloads_an_invoice(st
     stack.python(PROMOTE_AND_USE.format(admin=admin.email, team=member.team_id))
     make_workspace(member.api)
 
-    sign_in(page, stack, admin, f"/admin/accounts/team/{member.team_id}/change/")
+    sign_in(page, stack, admin, f"/admin/teams/{member.team_id}/change/")
     page.get_by_role("link", name="Set limits").click()
     page.get_by_label("Running workspaces").fill("1")
     page.get_by_role("button", name="Set limits").click()
