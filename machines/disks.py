@@ -1,5 +1,6 @@
 """Sparse raw ext4 files: volumes and root disks."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -10,6 +11,7 @@ GIB = 2**30
 
 _GROW_TIMEOUT_S = 600
 _FSCK_CLEAN_OR_MENDED = (0, 1, 2)
+_SUPERBLOCK_BYTES = 4096
 
 
 def create_volume(path: Path, size_gib: int) -> None:
@@ -46,3 +48,12 @@ def grow(path: Path, size_gib: int) -> None:
         os.truncate(draft, size_gib * GIB)
         lazily = {"RESIZE2FS_FORCE_LAZY_ITABLE_INIT": "1"}  # or the new inode tables would take real space
         jail.run("resize2fs", "/disk", writable=disk, env=lazily, timeout_s=_GROW_TIMEOUT_S)
+
+
+def fingerprint(disk: Path) -> str:
+    """Survives a copy, but not a mount for writing, a check or a resize: each of those rewrites the superblock."""
+    try:
+        with disk.open("rb") as file:
+            return f"{disk.stat().st_size}-{hashlib.sha256(file.read(_SUPERBLOCK_BYTES)).hexdigest()[:16]}"
+    except FileNotFoundError:
+        return ""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 FORMAT = 1
 """The version of all that is stored under a data folder."""
+VOLUME_PREFIX = "volume-"
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,11 @@ class Layout:
         return self.store / "machines" / machine_id
 
     def snapshot(self, snapshot_id: str) -> Path:
+        """A flat folder with a copy of a machine's files, or of volumes, or both."""
         return self.store / "snapshots" / snapshot_id
+
+    def snapshot_volume(self, snapshot_id: str, volume_id: str) -> Path:
+        return self.snapshot(snapshot_id) / f"{VOLUME_PREFIX}{volume_id}.img"
 
     def volume(self, volume_id: str) -> Path:
         return self.store / "volumes" / f"{volume_id}.img"

@@ -107,3 +107,8 @@ def reconfigure(root: Path, path: str, option: str, value: str) -> None:
         undo.callback(os.close, context := _syscall(_FSPICK, top, b"", _FSPICK_CLOEXEC | _FSPICK_EMPTY_PATH))
         _syscall(_FSCONFIG, context, _FSCONFIG_SET_STRING, option.encode(), value.encode(), 0)
         _syscall(_FSCONFIG, context, _FSCONFIG_CMD_RECONFIGURE, 0, 0, 0)
+
+
+def available_mib() -> int:
+    """The memory that new processes can have without swapping."""
+    return int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) // 1024

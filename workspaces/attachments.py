@@ -44,7 +44,7 @@ def detach(caller: Caller, workspace: Workspace, volume: Volume, *, restart: boo
     return workspace
 
 
-def add(workspace: Workspace, volume: Volume, mount: MountIn) -> Attachment:
+def add(workspace: Workspace, volume: Volume, mount: MountIn, *, deletes_volume: bool = False) -> Attachment:
     """Call it under the team's lock, which every change to a volume takes."""
     volume.refresh_from_db()
     if volume.state not in (Volume.State.CREATING, Volume.State.READY):
@@ -66,7 +66,9 @@ def add(workspace: Workspace, volume: Volume, mount: MountIn) -> Attachment:
         raise Conflict(f"A workspace can have at most {MAX_VOLUMES} volumes.", code="too_many_volumes")
     moves.bring(volume, workspace)
     Volume.objects.filter(pk=volume.pk).update(family=family)
-    return workspace.attachments.create(volume=volume, path=mount.path, read_only=mount.read_only)
+    return workspace.attachments.create(
+        volume=volume, path=mount.path, read_only=mount.read_only, deletes_volume=deletes_volume
+    )
 
 
 def in_use(volume: Volume, attachment: Attachment) -> Conflict:

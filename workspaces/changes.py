@@ -51,6 +51,7 @@ def put_into_force(change: Change, what: str, *, live: bool, may_restart: bool) 
     """Get a change of hardware into the guest. Saved memory only fits the hardware that it was saved with."""
     workspace = change.workspace
     moves.require_reachable(change)
+    require_no_copy(workspace, what)
     change.revise()
     if workspace.state == State.FAILED:  # it may still have saved memory
         change.want(State.STOPPED, f"Stopped to {what}.")
@@ -66,6 +67,12 @@ def put_into_force(change: Change, what: str, *, live: bool, may_restart: bool) 
         lifecycle.run(change, f"Woken to {what}.")
     if not live:
         change.restart(f"Restarting to {what}.")
+
+
+def require_no_copy(workspace: Workspace, what: str) -> None:
+    if workspace.copying:
+        message = f"A snapshot or a fork of the workspace is being made. Wait a moment to {what}."
+        raise Conflict(message, code="snapshot_in_progress", retry_after_s=1)
 
 
 def _resize(change: Change, patch: WorkspacePatch) -> None:

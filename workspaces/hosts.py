@@ -7,12 +7,14 @@ from accounts.callers import Caller
 from billing import limits
 from billing.locks import lock_named
 from common.errors import Conflict, Forbidden, Invalid, Unavailable
+from machines.disks import GIB
 from machines.store import RESERVE_BYTES
 from workspaces.cluster import placement
 from workspaces.cluster.placement import PREFERENCE
-from workspaces.models import Host, Workspace
+from workspaces.models import Host, Image, Spare, Workspace
 
 SLOTS = 30_000
+DEFAULT_DISK_GIB = 10
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,15 @@ def require_fits(host: Host, cpu: int, memory_mib: int) -> None:
         raise Invalid(message, code="impossible_size")
 
 
+def disk_gib(image: Image, wanted: int | None) -> int:
+    least = -(-image.size_bytes // GIB)
+    if wanted is None:
+        return max(DEFAULT_DISK_GIB, 2 * least)
+    if wanted < least:
+        raise Invalid(f"disk_gib: the image {image} needs at least {least}.", code="impossible_size")
+    return wanted
+
+
 def require_disk_room(host: Host) -> None:
     if host.free_bytes < 2 * RESERVE_BYTES:
         message = "The host's disk is nearly full. Delete something, or ask the operator to free space."
@@ -85,9 +96,9 @@ def require_disk_room(host: Host) -> None:
 def free_slot(host: Host) -> int:
     """Holds the host's lock until the transaction ends. Take it after the team's."""
     lock_named(f"host {host.id}")
-    slots = Workspace.objects.filter(host=host).values_list("slot", flat=True)
     for candidates in (random.sample(range(1, SLOTS + 1), 8), range(1, SLOTS + 1)):
-        if free := set(candidates).difference(slots.filter(slot__in=candidates)):
+        used = [kind.objects.filter(host=host, slot__in=candidates).values_list("slot") for kind in (Workspace, Spare)]
+        if free := set(candidates).difference(slot for (slot,) in used[0].union(used[1])):
             return free.pop()
     raise Unavailable(f"The host already holds {SLOTS} workspaces.", code="host_full", retry_after_s=60)
 

@@ -6,10 +6,10 @@ from accounts import audit
 from accounts.callers import Caller
 from billing import budgets
 from common.errors import Conflict, NotFound
-from workspaces import hosts
+from workspaces import capacity, hosts
 from workspaces.cluster import moves
 from workspaces.models import Workspace
-from workspaces.states import OFF, State
+from workspaces.states import AWAKE, OFF, Memory, State
 from workspaces.transitions import Change, changing
 
 Action = Literal["suspend", "resume", "stop", "start", "archive", "delete"]
@@ -56,6 +56,8 @@ def run(change: Change, reason: str = "", *, exporting: bool = False) -> None:
     moves.require_reachable(change)
     if workspace.wanted != State.RUNNING:
         hosts.require_allowed(workspace)
+        if workspace.state not in AWAKE and workspace.memory != Memory.RESIDENT:
+            capacity.require_room(workspace.host, workspace.memory_mib)
         workspace.exporting = exporting
     if not exporting:
         budgets.refuse_if_spent(workspace.team_id, workspace.key_id)

@@ -8,6 +8,7 @@ from django.db.models import prefetch_related_objects
 from pydantic import BaseModel, ConfigDict, Field
 
 from workspaces.models import Attachment, Event, Volume, Workspace
+from workspaces.schemas import Schedule
 from workspaces.states import Memory, State
 
 
@@ -24,6 +25,7 @@ class AttachmentOut(Out):
     workspace: UUID
     path: str
     read_only: bool
+    deletes_volume: bool = Field(description="The volume is a copy, and is deleted with the workspace unless detached")
     state: str
 
 
@@ -38,6 +40,7 @@ class WorkspaceOut(Out):
     isolation: str = Field(description="`kvm`, `emulated`, `gvisor` or `container`")
     host: str
     image: str
+    parent_id: UUID | None = Field(description="The workspace that it is a fork of")
     cpu: int
     memory_mib: int
     disk_gib: int
@@ -70,6 +73,9 @@ class VolumeOut(Out):
     family: str | None = Field(description="`block` for microVMs, `host` for the others; null until first attached")
     labels: dict[str, str]
     attachments: list[AttachmentOut]
+    snapshot_schedule: Schedule | None
+    next_snapshot_at: datetime | None
+    schedule_error: str
     created_at: datetime
 
 
@@ -131,6 +137,4 @@ def event(row: Event) -> EventOut:
 
 
 def _attachment(row: Attachment) -> AttachmentOut:
-    return AttachmentOut(
-        volume=row.volume_id, workspace=row.workspace_id, path=row.path, read_only=row.read_only, state=row.state
-    )
+    return AttachmentOut(**vars(row), volume=row.volume_id, workspace=row.workspace_id)

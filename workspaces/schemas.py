@@ -78,6 +78,7 @@ class VolumeMountIn(MountIn):
 class WorkspaceIn(Input):
     name: Name | None = None
     image: Reference = "base"
+    snapshot: Reference | None = Field(None, description="Start from this, with its settings for whatever is left out")
     runtime: RuntimeName | None = Field(None, description="By default the strongest isolation that runs at full speed")
     cpu: Cpu = 1
     memory_mib: MemoryMib = 1024
@@ -114,8 +115,15 @@ class WorkspacePatch(Input):
     restart: bool = Field(True, description="Whether a new size may restart the workspace, which ends its processes")
 
 
+class Schedule(Input):
+    every_s: int = Field(ge=60, le=_YEAR_S)
+    keep: int = Field(7, ge=1, le=1000, description="Older scheduled snapshots are deleted")
+
+
 class VolumeIn(Input):
     name: Name | None = None
+    snapshot: Reference | None = Field(None, description="A volume's snapshot to copy, with its size by default")
+    snapshot_schedule: Schedule | None = None
     size_gib: DiskGib = 10
     runtime: RuntimeName | None = Field(None, description="Fixes its family now, rather than at its first attachment")
     labels: Labels = {}
@@ -123,6 +131,7 @@ class VolumeIn(Input):
 
 class VolumePatch(Input):
     name: Name | None = None
+    snapshot_schedule: Schedule | None = Field(None, description="Null ends the schedule, and keeps its snapshots")
     size_gib: DiskGib | None = None
     labels: Labels | None = None
     restart: bool = Field(False, description="Whether growing it may restart the workspace that has it")

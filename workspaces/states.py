@@ -32,7 +32,7 @@ MOVES: dict[str, set[str]] = {
     State.STARTING: {State.RUNNING, State.FAILED, State.DELETING},
     State.RUNNING: {State.SUSPENDING, State.STOPPING, State.STARTING, State.FAILED, State.DELETING},
     State.SUSPENDING: {State.SUSPENDED, State.RUNNING, State.FAILED, State.DELETING},
-    State.SUSPENDED: {State.RESUMING, State.STOPPING, State.ARCHIVING, State.DELETING},
+    State.SUSPENDED: {State.RESUMING, State.STARTING, State.STOPPING, State.ARCHIVING, State.DELETING},
     State.RESUMING: {State.RUNNING, State.FAILED, State.DELETING},
     State.STOPPING: {State.STOPPED, State.FAILED, State.DELETING},
     State.STOPPED: {State.STARTING, State.ARCHIVING, State.DELETING},

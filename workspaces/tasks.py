@@ -8,7 +8,8 @@ from celery.signals import worker_ready
 from common.celery import app
 from workspaces import deletion, enforcement
 from workspaces.cluster import drain, loss
-from workspaces.worker import exports, images, steps, volume_steps
+from workspaces.snapshots import schedule
+from workspaces.worker import exports, images, snapshot_steps, steps, volume_steps
 from workspaces.worker.watch import Watch
 
 
@@ -38,9 +39,15 @@ def collect_images() -> None:
 
 
 @app.task
+def advance_snapshot(snapshot_id: str) -> None:
+    snapshot_steps.advance(UUID(snapshot_id))
+
+
+@app.task
 def sweep() -> None:
     enforcement.sweep()
     deletion.sweep()
+    schedule.sweep()
 
 
 @app.task

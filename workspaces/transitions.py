@@ -17,6 +17,7 @@ from workspaces.models import Event, Host, Workspace
 from workspaces.states import AWAKE, DEADLINES_S, GONE, MOVES, OFF, PASSING, ROUTES, Memory, State
 
 ADVANCE = "workspaces.tasks.advance"
+_RESTORABLE = OFF | {State.RUNNING, State.SUSPENDED}
 
 
 def team_topic(team_id: UUID) -> str:
@@ -141,6 +142,8 @@ class Change:
         if workspace.wanted == State.DELETED:
             if workspace.state not in GONE:
                 self.move(State.DELETING, reason)
+        elif workspace.source_id and workspace.wanted == State.RUNNING and workspace.state in _RESTORABLE:
+            self.move(State.STARTING, reason)
         elif workspace.state not in PASSING and workspace.state != State.LOST:
             workspace.must_restart &= workspace.state not in OFF
             goal = State.STOPPED if workspace.must_restart else workspace.wanted

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from django.db import transaction
+from django.utils import timezone
 
 from accounts import audit
 from accounts.callers import Caller
@@ -14,8 +16,9 @@ from common.errors import Conflict, Invalid, NotFound
 from workspaces import attachments, changes, hosts, names
 from workspaces.cluster import placement
 from workspaces.cluster.moves import ADVANCE_VOLUME
-from workspaces.models import Volume
-from workspaces.schemas import VolumeIn, VolumePatch
+from workspaces.models import Snapshot, Volume, Workspace
+from workspaces.schemas import Schedule, VolumeIn, VolumePatch
+from workspaces.snapshots import records
 from workspaces.states import GONE, State
 from workspaces.transitions import changing
 
@@ -24,17 +27,44 @@ from workspaces.transitions import changing
 def create(caller: Caller, wanted: VolumeIn) -> Volume:
     caller.require("write")
     quota.lock(caller.team.id)
-    host = placement.best(placement.Need(wanted.runtime))
+    snapshot = records.usable(caller, wanted.snapshot, "volume") if wanted.snapshot else None
+    host = snapshot.host if snapshot else placement.best(placement.Need(wanted.runtime))
     if wanted.runtime:
         hosts.choose(caller, wanted.runtime, host)
     hosts.require_disk_room(host)
     volume = Volume(team=caller.team, user=caller.user, host=host, size_gib=wanted.size_gib, labels=wanted.labels)
     volume.key_id = caller.key.id if caller.key else None
     volume.family = host.capabilities(wanted.runtime).volume_family if wanted.runtime else ""
+    if snapshot:
+        [disk] = snapshot.disks
+        if "size_gib" not in wanted.model_fields_set:
+            volume.size_gib = disk["size_gib"]
+        elif volume.size_gib < disk["size_gib"]:
+            raise Invalid(f"size_gib: the snapshot needs at least {disk['size_gib']}.", code="impossible_size")
+        fill_from(volume, snapshot, disk)
+    _schedule(volume, wanted.snapshot_schedule)
     names.give(volume, wanted.name)
     save(volume)
     audit.record(caller, "volume.create", volume.name, id=volume.id, size_gib=volume.size_gib)
     return volume
+
+
+def copy_for(workspace: Workspace, snapshot: Snapshot, disk: dict[str, Any]) -> Volume:
+    """A new workspace's own copy of one of the snapshot's volumes. Call it under the team's lock."""
+    owner = {name: getattr(workspace, name) for name in ("team", "user", "key_id", "host", "labels")}
+    volume = Volume(size_gib=0, **owner)
+    volume.name = f"{disk['name'][:52]}-{volume.id.hex[:10]}"
+    fill_from(volume, snapshot, disk)
+    save(volume)
+    return volume
+
+
+def fill_from(volume: Volume, snapshot: Snapshot, disk: dict[str, Any]) -> None:
+    """A copy is of the family of its original, since the same kernels have written it."""
+    if disk["family"] and volume.family not in ("", disk["family"]):
+        raise Conflict(f"The snapshot {snapshot} is of a volume of the other family.", code="volume_family")
+    volume.family, volume.size_gib = volume.family or disk["family"], max(volume.size_gib, disk["size_gib"])
+    volume.source, volume.source_disk, volume.state, volume.reason = snapshot, disk["id"], Volume.State.CREATING, ""
 
 
 def update(caller: Caller, volume: Volume, patch: VolumePatch) -> Volume:
@@ -46,6 +76,8 @@ def update(caller: Caller, volume: Volume, patch: VolumePatch) -> Volume:
             names.give(volume, patch.name)
         if patch.labels is not None:
             volume.labels = patch.labels
+        if "snapshot_schedule" in patch.model_fields_set:
+            _schedule(volume, patch.snapshot_schedule)
         if patch.size_gib not in (None, volume.size_gib):
             _grow(caller, volume, patch)
         audit.record(caller, "volume.change", volume.name, id=volume.id, size_gib=volume.size_gib)
@@ -85,6 +117,12 @@ def save(volume: Volume) -> None:
     notices.publish(volume.topic)
     if volume.pending:
         wake(ADVANCE_VOLUME, volume.id, host=volume.host.name)
+
+
+def _schedule(volume: Volume, wanted: Schedule | None) -> None:
+    """The first snapshot is taken at once."""
+    volume.snapshot_schedule, volume.schedule_error = wanted and wanted.model_dump(), ""
+    volume.next_snapshot_at = timezone.now() if wanted else None
 
 
 def _grow(caller: Caller, volume: Volume, patch: VolumePatch) -> None:

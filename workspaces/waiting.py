@@ -45,7 +45,10 @@ async def settled(workspace: Workspace) -> Workspace:
 
 async def carried_out(asked: Workspace) -> Workspace:
     """Like `settled`, for a row that a request has just returned. Raises if what it asked for has failed."""
-    workspace = await settled(asked)
+    return require_carried_out(asked, await settled(asked))
+
+
+def require_carried_out(asked: Workspace, workspace: Workspace) -> Workspace:
     if workspace.state in GONE and asked.wanted != State.DELETED:
         raise NotFound("The workspace was deleted meanwhile.")
     if workspace.state == State.LOST:

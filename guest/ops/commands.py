@@ -8,6 +8,7 @@ from typing import Any
 
 from guest import activity, tasks, wire
 from guest.commands.command import DEFAULT_OUTPUT_BYTES, MAX_OUTPUT_BYTES, Command, Spec
+from guest.commands.plain import PlainCommand
 from guest.commands.table import table
 from guest.registry import Refusal, operation
 from guest.stream import Stream
@@ -34,6 +35,14 @@ async def run(stream: Stream, max_output_bytes: int = DEFAULT_OUTPUT_BYTES, **sp
         await stream.note(command.record())  # so that a host that is cut off never starts it in a later boot
         await command.ended.wait()
     return command.result(max_output_bytes)
+
+
+@operation("commands.warm")
+async def warm(stream: Stream) -> None:
+    """Fill the caches that a first command would wait for. It is kept out of the table, so no owner ever sees it."""
+    command = PlainCommand(Spec.parse({"command": "true"}), False)
+    await command.ended.wait()
+    command.result(DEFAULT_OUTPUT_BYTES)
 
 
 @operation("commands.wait", counts="nothing")

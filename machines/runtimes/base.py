@@ -5,12 +5,13 @@ point: each looks at the host first, counts "already done" as success, and bound
 """
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import ClassVar
 
-from machines.layout import Layout
+from machines.layout import VOLUME_PREFIX, Layout
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,11 @@ class Usage:
     memory_bytes: int
 
 
+def machine_files(folder: Path) -> list[Path]:
+    """Those of a machine's folder or a snapshot's, without drafts and without the snapshot's volumes."""
+    return [file for file in folder.iterdir() if not file.name.startswith((".", VOLUME_PREFIX))]
+
+
 class Runtime(ABC):
     name: ClassVar[str]
     capabilities: ClassVar[Capabilities]
@@ -127,7 +133,15 @@ class Runtime(ABC):
 
     @abstractmethod
     def copy(self, spec: Spec, target: Path) -> bool:
-        """Reflink a machine that is not RUNNING into a new folder, and say whether its memory came along."""
+        """Reflink a machine that is not running into a new folder, and say whether its memory came along."""
+
+    @abstractmethod
+    def paused(self, spec: Spec) -> AbstractContextManager[None]:
+        """Hold a quiesced guest still, so that it and its volumes can be copied. After a crash, `start` lets it go."""
+
+    @abstractmethod
+    def flush(self, spec: Spec) -> None:
+        """Get all that a running guest has written so far into the files of its disks."""
 
     def apply_limits(self, spec: Spec) -> None:
         """With `live_resize`: give a running guest the CPU and memory in `spec`."""

@@ -17,6 +17,7 @@ LAYOUT = Layout(Path(env.str("ROOST_DATA_DIR", "/var/lib/roost")))
 ROOST_URL = env.str("ROOST_URL", "http://127.0.0.1:8000").rstrip("/")
 ROOST_HOST_NAME = env.str("ROOST_HOST_NAME", "local")
 UNDO_DELETE_S = env.int("ROOST_UNDO_DELETE_S", 3 * 86400)
+ROOST_POOL_SIZE = env.int("ROOST_POOL_SIZE", 2)
 
 SECRET_KEY = env.str("ROOST_SECRET_KEY", "")  # Django refuses to use an empty one
 DEBUG = False

@@ -61,7 +61,7 @@ class Stack:
         self._flags = flags
         # nsenter, because `ip netns exec` would also hide the stack's mounts and cgroups from the test.
         self._roost = [*(["nsenter", f"--net=/run/netns/{netns}"] if netns else []), *roost]
-        self._environ = scratch.clean_environment() | (env or {})
+        self._environ = scratch.clean_environment() | {"ROOST_POOL_SIZE": "0"} | (env or {})
 
     def __enter__(self):
         try:

@@ -11,10 +11,11 @@ from accounts.callers import ApiRequest, Caller
 from common.api import Page, Paging, Text, page
 from common.db import db
 from common.errors import Invalid
-from workspaces import access, changes, creation, hosts, leases, lifecycle, metrics, representations, waiting
+from workspaces import access, capacity, changes, creation, hosts, leases, lifecycle, metrics, representations, waiting
 from workspaces.models import Workspace
 from workspaces.representations import WorkspaceOut
 from workspaces.schemas import RuntimeName, WorkspaceIn, WorkspacePatch
+from workspaces.snapshots import taking
 from workspaces.states import State
 
 router = Router(tags=["workspaces"])
@@ -61,10 +62,12 @@ async def create_workspace(
     request: ApiRequest,
     body: WorkspaceIn | None = None,
     wait: bool = True,
+    queue_s: capacity.QueueSeconds = 0,
     key: str = Header("", alias="Idempotency-Key", max_length=255, pattern="^[ -~]*$"),  # type: ignore[type-arg]
 ) -> Status[WorkspaceOut]:
     """Once this has answered, the first command works."""
-    return Status(201, await reply(await db(creation.create, request.auth, body or WorkspaceIn(), key), wait))
+    asked = await capacity.queued(queue_s, creation.create, request.auth, body or WorkspaceIn(), key)
+    return Status(201, await reply(asked, wait))
 
 
 @router.get("/workspaces", response=Page[WorkspaceOut])
@@ -77,13 +80,17 @@ async def list_workspaces(request: ApiRequest, filters: Query[Filters], paging: 
 
 
 @router.delete("/workspaces", response=Deleted)
-async def delete_by_label(request: ApiRequest, filters: Query[Filters], wait: bool = True) -> dict[str, Any]:
-    """Delete every workspace that matches. At least one `label` is needed."""
+async def delete_by_label(
+    request: ApiRequest, filters: Query[Filters], snapshots: bool = False, wait: bool = True
+) -> dict[str, Any]:
+    """Delete every workspace that matches. At least one `label` is needed. `snapshots` deletes those with it too."""
     request.auth.require("write")
     if not filters.label:
         raise Invalid("label: give at least one, as label=key=value, to say which workspaces to delete.")
     matching = await db(lambda: list(filters.of(request.auth)[:MAX_DELETED_AT_ONCE]))
     asked = [await db(lifecycle.request, request.auth, workspace, "delete") for workspace in matching]
+    if snapshots:
+        await taking.delete_all(request.auth, filters.label, MAX_DELETED_AT_ONCE)
     if wait:
         await asyncio.gather(*map(waiting.settled, asked))
     return {"deleted": [workspace.id for workspace in asked]}

@@ -2,7 +2,9 @@ from workspaces.models.commands import CommandRecord
 from workspaces.models.copies import Copy
 from workspaces.models.hosts import Host, JoinToken
 from workspaces.models.images import Image, ImageBuild, ImageBuildOutput, Upload, UploadChunk
+from workspaces.models.pools import Pool, Spare
 from workspaces.models.setups import Dotfiles, Setup
+from workspaces.models.snapshots import Snapshot
 from workspaces.models.volumes import Attachment, Volume
 from workspaces.models.workspaces import Event, KeepAwake, Workspace
 
@@ -18,7 +20,10 @@ __all__ = [
     "ImageBuildOutput",
     "JoinToken",
     "KeepAwake",
+    "Pool",
     "Setup",
+    "Snapshot",
+    "Spare",
     "Upload",
     "UploadChunk",
     "Volume",

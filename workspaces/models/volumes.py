@@ -26,6 +26,12 @@ class Volume(Owned):
     state = models.CharField(max_length=12, choices=State, default=State.CREATING)
     in_transit = models.BooleanField(default=False, help_text="Its only copy is the one in the archive store")
     reason = models.TextField(blank=True)
+    source = models.ForeignKey("Snapshot", models.PROTECT, null=True, blank=True, related_name="awaiting_volumes")
+    """The snapshot that its file is to be copied from."""
+    source_disk = models.UUIDField(null=True, blank=True, help_text="Which of the snapshot's volumes")
+    snapshot_schedule = models.JSONField(null=True, blank=True, help_text="every_s and keep")
+    next_snapshot_at = models.DateTimeField(null=True, blank=True, db_index=True)
+    schedule_error = models.TextField(blank=True)
 
     class Meta:
         indexes = [
@@ -51,6 +57,7 @@ class Attachment(models.Model):
     volume = models.ForeignKey(Volume, models.PROTECT, related_name="attachments", db_index=False)
     path = models.CharField(max_length=255)
     read_only = models.BooleanField(default=False)
+    deletes_volume = models.BooleanField(default=False, help_text="It is a copy, which goes with its last workspace")
     state = models.CharField(max_length=10, choices=State, default=State.ATTACHING)
 
     class Meta:

@@ -11,8 +11,10 @@ from machines.runtimes.base import Capabilities
 from workspaces.models.owned import Owned
 from workspaces.states import ASLEEP, GONE, PASSING, Memory, State
 
+HARDWARE = ("cpu", "memory_mib", "disk_gib", "max_processes", "disk_io_mibps", "read_only_root", "scratch_mib")
+"""Saved memory only fits a workspace that has the same."""
 PRESENT = ~Q(state__in=sorted(GONE))
-PENDING = Q(state__in=sorted(PASSING)) | Q(state=State.RUNNING, applied_revision__lt=F("revision"))
+PENDING = Q(state__in=sorted(PASSING)) | Q(state=State.RUNNING, applied_revision__lt=F("revision")) | Q(copying=True)
 """Workspaces for which their host's worker has something to do."""
 
 
@@ -61,6 +63,12 @@ class Workspace(Owned):
     deadline = models.DateTimeField(null=True)
     started_at = models.DateTimeField(null=True, help_text="When it last began to run; empty if it never has")
 
+    parent = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="+", db_index=False)
+    source = models.ForeignKey("Snapshot", models.PROTECT, null=True, blank=True, related_name="awaiting_workspaces")
+    """The snapshot whose disks and memory its next start takes."""
+    restores_volumes = models.BooleanField(default=False, help_text="Its volumes go back to `source` too")
+    copying = models.BooleanField(default=False, help_text="A snapshot of it is due")
+
     idempotency_key = models.CharField(max_length=255, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
 
@@ -97,6 +105,10 @@ class Workspace(Owned):
 
     @property
     def pending(self) -> bool:
+        return self.copying or self.unsettled
+
+    @property
+    def unsettled(self) -> bool:
         if self.state == State.RUNNING:
             return self.applied_revision < self.revision
         return self.state in PASSING or (self.state == State.ARCHIVED and self.destination_id is not None)

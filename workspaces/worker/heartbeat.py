@@ -9,7 +9,7 @@ from django.db.models import Q, Sum
 from django.utils import timezone
 
 from accounts import audit
-from machines import store
+from machines import linux, store
 from machines.runtimes.base import Status
 from workspaces.cluster import loss
 from workspaces.models import Host, Workspace
@@ -29,6 +29,7 @@ def beat(host: Host) -> None:
         steady_since=host.steady_since if now - host.last_seen_at < loss.patience() / 2 else now,
         free_bytes=store.free_bytes(settings.LAYOUT),
         used_bytes=shutil.disk_usage(settings.LAYOUT.store).used,
+        available_mib=linux.available_mib(),
         load=os.getloadavg()[0],
         held_mib=(holding | arriving | arrived).aggregate(mib=Sum("memory_mib", default=0))["mib"],
     )

@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterable
+from typing import Any
 
 from django.conf import settings
 
@@ -12,8 +13,7 @@ from machines.runtimes.base import Mount, Runtime, Spec, Status
 from workspaces import network
 from workspaces.guests import PATIENCE_S, agent_of
 from workspaces.models import Attachment, Workspace
-
-_SIZES = ("cpu", "memory_mib", "disk_gib", "max_processes", "disk_io_mibps", "read_only_root", "scratch_mib")
+from workspaces.models.workspaces import HARDWARE
 
 
 def runtime_of(workspace: Workspace) -> Runtime:
@@ -30,31 +30,34 @@ def mount_of(attachment: Attachment) -> Mount:
 
 def spec_of(workspace: Workspace, attachments: Iterable[Attachment] = ()) -> Spec:
     assert workspace.slot is not None
-    sizes = {name: getattr(workspace, name) for name in _SIZES}
+    sizes = {name: getattr(workspace, name) for name in HARDWARE}
     mounts = tuple(map(mount_of, attachments))
     return Spec(str(workspace.id), workspace.slot, workspace.image_key, mounts=mounts, **sizes)
 
 
+def setup_of(workspace: Workspace, secret_variables: dict[str, str]) -> dict[str, Any]:
+    image = workspace.image_config
+    return {
+        "id": str(workspace.id),
+        "hostname": workspace.hostname,
+        "env": {**image.get("env", {}), **secret_variables, **workspace.env},
+        "user": image.get("user", ""),
+        "workdir": image.get("workdir", ""),
+        "run_folders": image.get("run_folders", []),
+        "memory_mib": workspace.memory_mib,
+        "max_processes": workspace.max_processes,
+        "services": workspace.services,
+        "entropy": secrets.token_hex(64),
+        "time": time.time(),
+    }
+
+
 def set_up(workspace: Workspace) -> None:
     """Give the guest its clock, randomness, identity and settings. Until then it refuses all work."""
-    agent, image = agent_of(workspace), workspace.image_config
+    agent = agent_of(workspace)
 
     def send() -> None:
-        env = {**image.get("env", {}), **network.connect(workspace, agent), **workspace.env}
-        args = {
-            "id": str(workspace.id),
-            "hostname": workspace.hostname,
-            "env": env,
-            "user": image.get("user", ""),
-            "workdir": image.get("workdir", ""),
-            "run_folders": image.get("run_folders", []),
-            "memory_mib": workspace.memory_mib,
-            "max_processes": workspace.max_processes,
-            "services": workspace.services,
-            "entropy": secrets.token_hex(64),
-            "time": time.time(),
-        }
-        agent.call_blocking("setup", args)
+        agent.call_blocking("setup", setup_of(workspace, network.connect(workspace, agent)))
 
     try:
         send()

@@ -7,6 +7,7 @@ from django.conf import settings
 
 from machines import artifacts, runtimes, store
 from machines.cgroups import MIB
+from workspaces import pools
 from workspaces.models import Host, Image
 
 
@@ -18,14 +19,18 @@ def register() -> Host:
         "cpu": len(os.sched_getaffinity(0)),
         "memory_mib": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // MIB,
         "free_bytes": store.free_bytes(layout),
+        "keeps_spares": True,
         "runtimes": {
             name: {**asdict(runtime.probe()), "capabilities": asdict(runtime.capabilities)}
             for name, runtime in found.items()
         },
     }
-    host, _ = Host.objects.update_or_create(name=settings.ROOST_HOST_NAME, defaults=facts)
+    host, is_new = Host.objects.update_or_create(name=settings.ROOST_HOST_NAME, defaults=facts)
     for name, image in artifacts.builtin_images(layout).items():
         config = {"env": image.env, "user": image.user, "workdir": image.workdir}
         defaults = {"key": image.key, "config": config, "size_bytes": image.size_bytes}
         Image.objects.update_or_create(team=None, name=name, defaults=defaults)
+    host.spares.update(ready=False)  # they may have the agent of an earlier version
+    if is_new:
+        pools.seed(host)
     return host

@@ -10,14 +10,14 @@ from django.db import OperationalError
 
 from machines.errors import GuestUnreachable, MachineError
 from machines.runtimes.base import Status
-from workspaces import network
+from workspaces import network, volumes
 from workspaces.cluster import moves
 from workspaces.guests import agent_of
-from workspaces.models import Setup, Workspace
+from workspaces.models import Setup, Snapshot, Volume, Workspace
 from workspaces.models.workspaces import PENDING
 from workspaces.states import ARCHIVE_FAILED, Memory, State
 from workspaces.transitions import Change, Unchanged, changing
-from workspaces.worker import transfers
+from workspaces.worker import snapshot_steps, transfers, unpacking
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, set_up, spec_of, status_of
 from workspaces.worker.mounts import Mounts
@@ -42,7 +42,12 @@ def advance(workspace_id: UUID) -> None:
 
 def _take_step(workspace: Workspace) -> None:
     try:
-        _STEPS[workspace.state](workspace)
+        # A snapshot is of a workspace that has settled, unless it is about to lose its processes or its disks.
+        last_chance = workspace.state in (State.STOPPING, State.DELETING) and workspace.wanted != State.RUNNING
+        if workspace.copying and (last_chance or not workspace.unsettled):
+            snapshot_steps.take_due(workspace)
+        else:
+            _STEPS[workspace.state](workspace)
     except OperationalError:
         raise  # the next sweep takes the step again
     except Exception as error:
@@ -65,6 +70,7 @@ def _reporting(workspace: Workspace) -> Iterator[Change]:
 
 
 def _start(workspace: Workspace) -> None:
+    disk_only = unpacking.unpack(workspace, _taken(workspace.source)) if workspace.source else ""
     runtime, mounts = runtime_of(workspace), Mounts(workspace)
     runtime.create(spec_of(workspace))
     has_memory = workspace.state == State.RESUMING or status_of(workspace) != Status.OFF
@@ -78,13 +84,23 @@ def _start(workspace: Workspace) -> None:
         refusal = ""
     with _reporting(workspace) as change:
         _applied(change, workspace, refusal)
-        if started.booted and (started.memory_lost or workspace.state == State.RESUMING):
-            cause = started.memory_lost or workspace.memory_lost or "Its memory was lost."
+        had_processes = workspace.started_at or workspace.source_id  # nobody misses those of a spare that died
+        if started.booted and had_processes and (disk_only or started.memory_lost or workspace.state == State.RESUMING):
+            cause = disk_only or started.memory_lost or workspace.memory_lost or "Its memory was lost."
             change.workspace.memory_lost = f"{cause} It booted from its disks: files are kept, processes are not."
             change.note("memory_lost", change.workspace.memory_lost)
         else:
             change.workspace.memory_lost = ""
         change.arrive(State.RUNNING)
+
+
+def _taken(snapshot: Snapshot) -> Snapshot:
+    """A fork's child takes its parent's step if no other thread has, so that waiting children cannot starve it."""
+    while snapshot.due and snapshot.workspace_id:
+        advance(snapshot.workspace_id)
+        with leased(snapshot.workspace_id, wait=True):
+            snapshot.refresh_from_db()
+    return snapshot
 
 
 def _revise(workspace: Workspace) -> None:
@@ -135,14 +151,20 @@ def _stop(workspace: Workspace) -> None:
 
 def _delete(workspace: Workspace) -> None:
     runtime, mounts = runtime_of(workspace), Mounts(workspace)
-    if mounts.all:  # its volumes live on, and must get what the guest has not flushed yet
+    if any(not each.deletes_volume for each in mounts.all):  # they live on, and must get what has not been flushed yet
         with suppress(MachineError):
             runtime.stop(spec_of(workspace, mounts.all))
     runtime.destroy(str(workspace.id))
     network.forget(workspace)
     transfers.forget(workspace)
+    if workspace.source_id:
+        unpacking.release(workspace)
     with _reporting(workspace) as change:
         workspace.attachments.all().delete()
+        for copy in (each.volume for each in mounts.all if each.deletes_volume and each.state != each.State.DETACHING):
+            with volumes.locked(copy):
+                if not copy.attachments.exists():
+                    copy.state = Volume.State.DELETING
         workspace.leases.all().delete()
         Setup.objects.filter(workspace=workspace).delete()
         change.workspace.slot = None

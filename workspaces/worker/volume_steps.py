@@ -1,15 +1,17 @@
 """Making, growing and removing a volume's file."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from uuid import UUID
 
 from django.conf import settings
 
-from machines import disks, store
+from common.celery import wake
+from machines import disks, loop, store
 from machines.errors import MachineError
 from workspaces import volumes
 from workspaces.models import Volume
+from workspaces.snapshots import records
 from workspaces.states import State
 from workspaces.worker import transfers
 from workspaces.worker.lease import leased
@@ -23,11 +25,16 @@ def advance(volume_id: UUID) -> None:
         if volume.state == Volume.State.MOVING:
             transfers.move_volume(volume)
         elif volume.state == Volume.State.DELETING:
+            if volume.snapshots.filter(due=True).exists():
+                return  # the next sweep comes back to it
             transfers.forget(volume)
             store.remove(store.draft_of(file := settings.LAYOUT.volume(str(volume.id))))
             store.remove(file)
             with volumes.locked(volume):
                 volume.state, volume.reason = Volume.State.DELETED, ""
+                _release_source(volume)
+        elif volume.source and volume.source.due:
+            return  # the fork's child makes it, once the parent has been copied
         elif volume.state == Volume.State.CREATING or not _may_be_mounted(volume):
             shape(volume)
 
@@ -38,6 +45,9 @@ def shape(volume: Volume) -> None:
     if volume.state in (Volume.State.CREATING, Volume.State.GROWING):
         file = settings.LAYOUT.volume(str(volume.id))
         with reporting(volume):
+            if volume.source_id:
+                with loop.locked(file) if file.exists() else nullcontext(), store.building(file) as draft:
+                    store.clone(settings.LAYOUT.snapshot_volume(str(volume.source_id), str(volume.source_disk)), draft)
             disks.create_volume(file, volume.size_gib)
             disks.grow(file, volume.size_gib)
 
@@ -55,6 +65,13 @@ def reporting(volume: Volume) -> Iterator[None]:
             volume.state = Volume.State.READY if size_gib else Volume.State.FAILED
             volume.size_gib = volume.actual_gib = size_gib
             volume.reason = reason
+            _release_source(volume)
+
+
+def _release_source(volume: Volume) -> None:
+    if volume.source_id:
+        wake(records.ADVANCE, volume.source_id, host=volume.host.name)
+        volume.source = None
 
 
 def _may_be_mounted(volume: Volume) -> bool:

@@ -19,11 +19,13 @@ from common.celery import wake
 from machines.errors import MachineError
 from machines.runtimes.base import Status
 from workspaces import metrics, network, transitions, volumes
-from workspaces.models import Host, Volume, Workspace
+from workspaces.models import Host, Snapshot, Volume, Workspace
+from workspaces.models.snapshots import UNUSED
 from workspaces.models.workspaces import PENDING
+from workspaces.snapshots import records
 from workspaces.states import Memory, State
 from workspaces.transitions import Unchanged, changing
-from workspaces.worker import heartbeat, idleness, images, setup
+from workspaces.worker import heartbeat, idleness, images, setup, spares
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, status_of
 
@@ -58,7 +60,7 @@ class Watch:
         here = Workspace.objects.filter(host=host)
         live = here.filter(Q(state=State.RUNNING) | Q(state=State.SUSPENDED, memory=Memory.RESIDENT))
         jobs: dict[tuple[Any, ...], Callable[[], float]] = {("network",): _sweep_network}
-        jobs |= {("builds",): images.resume, ("images",): images.tidy}
+        jobs |= {("builds",): images.resume, ("images",): images.tidy, ("spares",): spares.tend}
         for workspace in live:
             if status_of(workspace) == Status.OFF:
                 _mourn(workspace, host)
@@ -73,6 +75,7 @@ class Watch:
         for task, rows in (
             (transitions.ADVANCE, here.filter(PENDING, moved_at__lt=timezone.now() - timedelta(seconds=EVERY_S))),
             (volumes.ADVANCE_VOLUME, Volume.objects.filter(host=host, state__in=Volume.PASSING)),
+            (records.ADVANCE, Snapshot.objects.filter(UNUSED | Q(due=True, workspace=None), host=host)),
         ):
             for row_id in rows.values_list("pk", flat=True):
                 with leased(row_id) as unattended:

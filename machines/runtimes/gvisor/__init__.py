@@ -67,6 +67,18 @@ class GVisor(OciRuntime):
             return Status.SAVED
         return Status.RESIDENT if status == Status.RUNNING and self._pause_note(machine_id).exists() else status
 
+    def _hold(self, spec: Spec) -> None:
+        try:
+            self._save(spec)
+        except (MachineError, OSError) as error:
+            logger.warning("Copying %s without its memory: %s", spec.id, error)
+            super()._hold(spec)
+        else:
+            self._cgroup(spec.id).create(self._limits(self._as_booted(spec)))
+
+    def _has_saved_memory(self, folder: Path) -> bool:
+        return checkpoint.exists(folder)
+
     def _save(self, spec: Spec) -> None:
         """Left to itself, runsc ends the sandbox even when saving fails. So it is told to leave it running, and the
         guest is paused first, which keeps the disks as the saved memory knows them.

@@ -12,7 +12,17 @@ from machines import artifacts, cgroups, disks, store
 from machines.cgroups import MIB
 from machines.errors import GuestUnreachable, MachineError
 from machines.relay.client import Agent
-from machines.runtimes.base import Availability, Capabilities, Mount, Runtime, Spec, Started, Status, Usage
+from machines.runtimes.base import (
+    Availability,
+    Capabilities,
+    Mount,
+    Runtime,
+    Spec,
+    Started,
+    Status,
+    Usage,
+    machine_files,
+)
 from machines.runtimes.microvm import drives, kvm, memory, record, volumes
 from machines.runtimes.microvm.drives import Drive
 from machines.runtimes.microvm.hardware import PROGRAM, Hardware
@@ -57,7 +67,7 @@ class MicroVM(Runtime):
             if source is None:
                 artifacts.clone_root(self.layout, spec.image, spec.disk_gib, draft / ROOT_DISK)
                 return
-            for file in source.glob("[!.]*"):
+            for file in machine_files(source):
                 if file.name == memory.IMAGE:  # reflinks would share blocks, but not the pages cached from them
                     (draft / file.name).hardlink_to(file)
                 else:
@@ -81,8 +91,7 @@ class MicroVM(Runtime):
                 try:
                     self._save(spec, guest, monitor)
                 except (MachineError, OSError) as error:
-                    (folder / SAVED).unlink(missing_ok=True)
-                    monitor.call("cont")
+                    _let_run(folder, monitor)
                     raise MachineError(f"Its memory could not be saved, so it keeps running: {error}") from error
         qemu.release()
         return Status.SAVED
@@ -114,15 +123,30 @@ class MicroVM(Runtime):
         return qemu.cgroup.usage() if qemu.alive() else Usage(0, 0)
 
     def copy(self, spec: Spec, target: Path) -> bool:
-        folder, status = self.layout.machine(spec.id), self.status(spec.id)
-        if status == Status.RUNNING:
+        folder = self.layout.machine(spec.id)
+        saved = (folder / SAVED).exists()
+        if not saved and self.status(spec.id) == Status.RUNNING:
             raise MachineError("A running workspace cannot be copied. Suspend it first.")
         if not target.exists():
             with _host_errors(), store.building(target) as draft:
                 draft.mkdir()
-                for file in folder.glob("[!.]*") if status == Status.SAVED else [folder / ROOT_DISK]:
+                for file in machine_files(folder) if saved else [folder / ROOT_DISK]:
                     store.clone(file, draft / file.name)
         return (target / SAVED).exists()
+
+    @contextmanager
+    def paused(self, spec: Spec) -> Iterator[None]:
+        """QEMU runs on from the image that it has mapped, and its next save writes the same pages again, and more."""
+        folder, guest = self.layout.machine(spec.id), self._running_guest(spec)
+        with _host_errors(), Qemu(self.layout, spec.id).monitor() as monitor:
+            try:
+                self._save(spec, guest, monitor)
+                yield
+            finally:
+                _let_run(folder, monitor)
+
+    def flush(self, spec: Spec) -> None:
+        Agent(self.layout, spec.id).call_blocking("sync")
 
     def apply_mounts(self, spec: Spec) -> None:
         with self._volumes(spec) as attached:
@@ -178,17 +202,14 @@ class MicroVM(Runtime):
         qemu.release()
         attached = self._drives(spec, guest)
         for path, drive in attached.items():
-            if record.fingerprint(drive.file) != fingerprints.get(path):
+            if disks.fingerprint(drive.file) != fingerprints.get(path):
                 raise _MemoryLostError(f"The disk at {path} has changed since its memory was saved.")
         with _as_memory_lost():
             artifacts.tools(self.layout, guest.hardware.tools)
             state = memory.device_state(folder / memory.IMAGE, guest.hardware.memory_bytes, seal)
         try:
             with qemu.launched(spec, guest.hardware, folder / memory.IMAGE, [*attached.values()], state) as monitor:
-                # From here on the disks may change, and the image must never be restored over them.
-                (folder / SAVED).unlink()
-                store.sync(folder)
-                monitor.call("cont")
+                _let_run(folder, monitor)
         except StateRefusedError as error:  # any other failure is the host's, and the image is kept for another try
             raise _MemoryLostError(str(error)) from error
 
@@ -238,7 +259,7 @@ class MicroVM(Runtime):
         seal = Qemu(self.layout, spec.id).save(monitor, guest.hardware, folder / memory.IMAGE)
         files = {path: drive.file for path, drive in self._drives(spec, guest).items()}
         store.sync(*files.values())
-        fingerprints = {path: record.fingerprint(file) for path, file in files.items()}
+        fingerprints = {path: disks.fingerprint(file) for path, file in files.items()}
         store.write_json(folder / SAVED, {"seal": seal, "disks": fingerprints})
 
     def _cut_off(self, spec: Spec) -> None:
@@ -272,6 +293,13 @@ class MicroVM(Runtime):
         guest = self._running_guest(spec)
         with _host_errors(), Qemu(self.layout, spec.id).monitor() as monitor:
             yield Volumes(self.layout, spec, guest, monitor)
+
+
+def _let_run(folder: Path, monitor: Monitor) -> None:
+    """From here on the disks may change, and the image must never be restored over them."""
+    (folder / SAVED).unlink(missing_ok=True)
+    store.sync(folder)
+    monitor.call("cont")
 
 
 class _MemoryLostError(MachineError):

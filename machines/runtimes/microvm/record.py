@@ -1,6 +1,5 @@
 """What a machine's folder says about its guest, from a boot until the next stop."""
 
-import hashlib
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -12,8 +11,6 @@ GUEST = "guest.json"
 SAVED = "saved.json"
 """Exists only while the memory image is current: from the end of a save until just before the guest runs again."""
 ROOT_DISK, SCRATCH_DISK = "root.img", "scratch.img"
-
-_SUPERBLOCK_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -44,12 +41,3 @@ class Guest:
 
     def write(self, folder: Path) -> None:
         store.write_json(folder / GUEST, asdict(self))
-
-
-def fingerprint(disk: Path) -> str:
-    """Survives a copy, but not a mount for writing, a check or a resize: each of those rewrites the superblock."""
-    try:
-        with disk.open("rb") as file:
-            return f"{disk.stat().st_size}-{hashlib.sha256(file.read(_SUPERBLOCK_BYTES)).hexdigest()[:16]}"
-    except FileNotFoundError:
-        return ""

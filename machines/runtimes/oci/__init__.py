@@ -3,7 +3,8 @@
 import json
 import shutil
 from abc import abstractmethod
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import ClassVar
@@ -12,7 +13,7 @@ from machines import artifacts, cgroups, disks, loop, store
 from machines.cgroups import MIB, Cgroup, Limits
 from machines.errors import MachineError
 from machines.relay.client import Agent
-from machines.runtimes.base import Availability, Runtime, Spec, Started, Status, Usage
+from machines.runtimes.base import Availability, Runtime, Spec, Started, Status, Usage, machine_files
 from machines.runtimes.oci import stream
 from machines.runtimes.oci.config import Config
 from machines.runtimes.oci.stage import Disk, Stage, staged
@@ -69,7 +70,7 @@ class OciRuntime(Runtime):
             if source is None:
                 artifacts.clone_root(self.layout, spec.image, spec.disk_gib, draft / "root.img")
             else:
-                for file in source.iterdir():
+                for file in machine_files(source):
                     store.clone(file, draft / file.name)
 
     def start(self, spec: Spec) -> Started:
@@ -134,16 +135,33 @@ class OciRuntime(Runtime):
 
     def copy(self, spec: Spec, target: Path) -> bool:
         folder = self.layout.machine(spec.id)
-        status = self.status(spec.id)
-        if status == Status.RUNNING:
+        if self.status(spec.id) == Status.RUNNING:
             raise MachineError("A running workspace cannot be copied. Suspend it first.")
         if not target.exists():
             self._flush(spec)
             with store.building(target) as draft:
                 draft.mkdir()
-                for file in folder.glob("[!.]*") if status == Status.SAVED else [folder / "root.img"]:
+                for file in machine_files(folder) if self._has_saved_memory(folder) else [folder / "root.img"]:
                     store.clone(file, draft / file.name)
         return (target / RECORD).exists()
+
+    @contextmanager
+    def paused(self, spec: Spec) -> Iterator[None]:
+        try:
+            self._hold(spec)
+            yield
+        finally:
+            self._thaw(spec.id)
+
+    def flush(self, spec: Spec) -> None:
+        Agent(self.layout, spec.id).call_blocking("sync")
+        self._flush(spec)
+
+    def _hold(self, spec: Spec) -> None:
+        self._cgroup(spec.id).freeze()
+
+    def _has_saved_memory(self, folder: Path) -> bool:
+        return False
 
     def _continue(self, spec: Spec, record: Config) -> None:
         """Bring back the processes from before, or raise with the reason why they are lost."""

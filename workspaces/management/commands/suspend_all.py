@@ -5,10 +5,12 @@ from django.core.management.base import BaseCommand
 from workspaces.management.bulk import move_all
 from workspaces.models import Workspace
 from workspaces.states import State
+from workspaces.worker import spares
 
 
 class Command(BaseCommand):
     help = "Suspend every workspace that runs on this host."
 
     def handle(self, *args: Any, **options: Any) -> None:
+        spares.drain()
         move_all(Workspace.objects.filter(wanted=State.RUNNING), State.SUSPENDED, "Roost was shut down.")

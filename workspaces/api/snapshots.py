@@ -1,0 +1,132 @@
+"""Snapshots, restores and forks."""
+
+from typing import Annotated, Any
+
+from django.db.models import QuerySet
+from ninja import Field, Query, Router, Schema, Status
+from ninja.params.functions import Header
+
+from accounts.callers import ApiRequest, Caller
+from common.api import Page, Paging, Text, page
+from common.db import db
+from common.errors import Invalid
+from workspaces import access, capacity, representations, waiting
+from workspaces.api.workspaces import MAX_DELETED_AT_ONCE, Deleted, reply
+from workspaces.models import Snapshot
+from workspaces.representations import VolumeOut, WorkspaceOut
+from workspaces.snapshots import forks, records, restoring, taking
+from workspaces.snapshots.schemas import ForkIn, RestoreIn, SnapshotIn, SnapshotOut, VolumeRestoreIn
+
+router = Router(tags=["snapshots"])
+
+ForkKey = Annotated[str, Header(alias="Idempotency-Key", max_length=250, pattern="^[ -~]*$")]
+
+
+class SnapshotFilters(Schema):
+    label: list[Text] = Field([], max_length=64, description="`key=value`, or `key`; all must match")
+
+    def of(self, caller: Caller) -> QuerySet[Snapshot]:
+        return access.labelled(records.visible(caller), self.label)
+
+
+class Children(Schema):
+    items: list[WorkspaceOut]
+    next_cursor: None = None
+
+
+def _page(rows: QuerySet[Snapshot], paging: Paging) -> dict[str, Any]:
+    found = page(rows, paging)
+    return found | {"items": [SnapshotOut.showing(row) for row in found["items"]]}
+
+
+async def _created(asked: Snapshot, wait: bool) -> Status[SnapshotOut]:
+    return Status(201, SnapshotOut.showing(await taking.taken(asked) if wait else asked))
+
+
+@router.post("/workspaces/{id}/snapshots", response={201: SnapshotOut})
+async def take_snapshot(
+    request: ApiRequest, id: Text, body: SnapshotIn | None = None, wait: bool = True
+) -> Status[SnapshotOut]:
+    """Its root disk, its volumes and, where the runtime can save it, its memory. It is left in the state it was in."""
+    workspace = await db(access.workspace, request.auth, id, "write")
+    return await _created(await db(taking.take, request.auth, workspace, body or SnapshotIn()), wait)
+
+
+@router.get("/workspaces/{id}/snapshots", response=Page[SnapshotOut])
+async def list_workspace_snapshots(request: ApiRequest, id: Text, paging: Query[Paging]) -> dict[str, Any]:
+    caller = request.auth
+    return await db(lambda: _page(records.visible(caller).filter(workspace=access.workspace(caller, id)), paging))
+
+
+@router.post("/workspaces/{id}/restore", response=WorkspaceOut)
+async def restore_workspace(request: ApiRequest, id: Text, body: RestoreIn, wait: bool = True) -> WorkspaceOut:
+    """All that has happened since the snapshot is lost, on its volumes too unless `volumes` is `keep`."""
+    workspace = await db(access.workspace, request.auth, id, "write")
+    return await reply(await db(restoring.restore, request.auth, workspace, body), wait)
+
+
+@router.post("/workspaces/{id}/fork", response=Children)
+async def fork_workspace(
+    request: ApiRequest,
+    id: Text,
+    body: ForkIn | None = None,
+    wait: bool = True,
+    queue_s: capacity.QueueSeconds = 0,
+    key: ForkKey = "",
+) -> dict[str, Any]:
+    """Running children with its files and processes, and with copies of its writable volumes. All are made, or none."""
+    parent = await db(access.workspace, request.auth, id, "write")
+    asked = await capacity.queued(queue_s, forks.fork, request.auth, parent, body or ForkIn(), key)
+    return {"items": await db(representations.workspaces, await forks.running(request.auth, asked) if wait else asked)}
+
+
+@router.post("/volumes/{id}/snapshots", response={201: SnapshotOut})
+async def take_volume_snapshot(
+    request: ApiRequest, id: Text, body: SnapshotIn | None = None, wait: bool = True
+) -> Status[SnapshotOut]:
+    """It has everything that was written before the request. A workspace that has the volume is not paused."""
+    volume = await db(access.volume, request.auth, id, "write")
+    return await _created(await db(taking.take_of_volume, request.auth, volume, body or SnapshotIn()), wait)
+
+
+@router.get("/volumes/{id}/snapshots", response=Page[SnapshotOut])
+async def list_volume_snapshots(request: ApiRequest, id: Text, paging: Query[Paging]) -> dict[str, Any]:
+    caller = request.auth
+    return await db(lambda: _page(records.visible(caller).filter(volume=access.volume(caller, id)), paging))
+
+
+@router.post("/volumes/{id}/restore", response=VolumeOut)
+async def restore_volume(request: ApiRequest, id: Text, body: VolumeRestoreIn, wait: bool = True) -> VolumeOut:
+    """The volume must be detached, or its workspace stopped."""
+    volume = await db(access.volume, request.auth, id, "write")
+    asked = await db(restoring.restore_volume, request.auth, volume, body)
+    return await db(representations.volume, await waiting.volume_settled(asked) if wait else asked)
+
+
+@router.get("/snapshots", response=Page[SnapshotOut])
+async def list_snapshots(request: ApiRequest, filters: Query[SnapshotFilters], paging: Query[Paging]) -> dict[str, Any]:
+    """Also those whose workspace or volume has been deleted."""
+    return await db(lambda: _page(filters.of(request.auth), paging))
+
+
+@router.delete("/snapshots", response=Deleted)
+async def delete_snapshots_by_label(request: ApiRequest, filters: Query[SnapshotFilters]) -> dict[str, Any]:
+    request.auth.require("write")
+    if not filters.label:
+        raise Invalid("label: give at least one, as label=key=value, to say which snapshots to delete.")
+    return {"deleted": await taking.delete_all(request.auth, filters.label, MAX_DELETED_AT_ONCE)}
+
+
+@router.get("/snapshots/{id}", response=SnapshotOut)
+async def get_snapshot(request: ApiRequest, id: Text) -> SnapshotOut:
+    """`id` may also be a name that only one of the team's snapshots has."""
+    return SnapshotOut.showing(await db(records.find, request.auth, id))
+
+
+@router.delete("/snapshots/{id}", response={204: None})
+async def delete_snapshot(request: ApiRequest, id: Text, wait: bool = True) -> Status[None]:
+    """Workspaces and volumes that were made from it are not harmed."""
+    asked = await db(lambda: taking.delete(request.auth, records.find(request.auth, id, "write")))
+    if wait:
+        await taking.removed(asked)
+    return Status(204, None)

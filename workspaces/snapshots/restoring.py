@@ -1,0 +1,48 @@
+"""Putting a workspace or a volume back as a snapshot has it."""
+
+from accounts import audit
+from accounts.callers import Caller
+from common.errors import Conflict, Invalid
+from workspaces import attachments, changes, hosts, lifecycle, volumes
+from workspaces.models import Volume, Workspace
+from workspaces.models.workspaces import HARDWARE
+from workspaces.snapshots import records
+from workspaces.snapshots.schemas import RestoreIn, VolumeRestoreIn
+from workspaces.states import State
+from workspaces.transitions import changing
+
+
+def restore(caller: Caller, workspace: Workspace, wanted: RestoreIn) -> Workspace:
+    """It runs afterwards, with the snapshot's image and size, and with its own name, variables and network."""
+    caller.require("write")
+    with changing(workspace, caller) as change:
+        change.require_present()
+        workspace = change.workspace
+        changes.require_no_copy(workspace, "restore it")
+        snapshot = records.usable(caller, wanted.snapshot, "workspace", near=workspace)
+        if (runtime := snapshot.settings["runtime"]) != workspace.runtime:
+            message = f"snapshot: {snapshot} is of a {runtime} workspace, and this one is {workspace.runtime}."
+            raise Invalid(message, code="wrong_snapshot")
+        hosts.require_disk_room(workspace.host)
+        for name in (*records.IMAGE, *HARDWARE):
+            setattr(workspace, name, snapshot.settings[name])
+        workspace.source, workspace.restores_volumes = snapshot, wanted.volumes == "restore"
+        workspace.must_restart = False
+        change.note("restore", snapshot.name)
+        lifecycle.run(change, f"Restoring the snapshot {snapshot}.")
+        audit.record(caller, "workspace.restore", workspace.name, id=workspace.id, snapshot=snapshot.name)
+    return workspace
+
+
+def restore_volume(caller: Caller, volume: Volume, wanted: VolumeRestoreIn) -> Volume:
+    """It keeps its size, unless the snapshot is larger. No workspace that has memory may have it."""
+    caller.require("write")
+    with volumes.locked(volume):
+        if volume.state != Volume.State.READY or volume.snapshots.filter(due=True).exists():
+            raise Conflict("The volume is being changed or copied. Try again once it is done.", code="volume_not_ready")
+        if attachment := volume.attachments.exclude(workspace__state=State.STOPPED).first():
+            raise attachments.in_use(volume, attachment)
+        snapshot = records.usable(caller, wanted.snapshot, "volume", near=volume)
+        volumes.fill_from(volume, snapshot, snapshot.disks[0])
+        audit.record(caller, "volume.restore", volume.name, id=volume.id, snapshot=snapshot.name)
+    return volume

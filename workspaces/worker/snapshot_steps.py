@@ -1,0 +1,144 @@
+"""Writing and removing the files of snapshots. Any of it may run again after a crash at any point."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from uuid import UUID
+
+from django.conf import settings
+from django.db import OperationalError
+
+from machines import store
+from machines.errors import MachineError
+from machines.runtimes.base import Status, machine_files
+from workspaces.guests import agent_of
+from workspaces.models import Snapshot, Workspace
+from workspaces.models.snapshots import UNUSED
+from workspaces.snapshots import records, schedule
+from workspaces.transitions import changing
+from workspaces.worker.lease import leased
+from workspaces.worker.machine import runtime_of, set_up, spec_of, status_of
+from workspaces.worker.mounts import Mounts
+
+log = logging.getLogger(__name__)
+
+
+def advance(snapshot_id: UUID) -> None:
+    """All but the taking of a workspace's snapshot, which is one of that workspace's steps."""
+    with leased(snapshot_id, wait=True):
+        snapshot = Snapshot.objects.get(pk=snapshot_id)
+        if snapshot.due and snapshot.volume:
+            with leased(snapshot.volume.id, wait=True), _reporting(snapshot):
+                for attachment in snapshot.volume.attachments.filter(read_only=False):
+                    _flush(attachment.workspace)
+                _copy_volumes(snapshot)
+                store.sync(_folder(snapshot).parent)
+            if snapshot.scheduled:
+                schedule.prune(snapshot)
+        if Snapshot.objects.filter(UNUSED, pk=snapshot_id).exists():
+            _remove_files(snapshot)
+            with records.locked(snapshot):
+                snapshot.state = Snapshot.State.DELETED
+
+
+def take_due(workspace: Workspace) -> None:
+    """Call it under the workspace's lease. A snapshot that fails does no harm to the workspace."""
+    for snapshot in workspace.snapshots.filter(due=True).order_by("created_at"):
+        with _reporting(snapshot):
+            _copy(workspace, snapshot)
+        _marker(snapshot).unlink(missing_ok=True)
+    with changing(workspace) as change:
+        change.wakes_worker = False
+        change.workspace.copying = workspace.snapshots.filter(due=True).exists()
+
+
+def _copy(workspace: Workspace, snapshot: Snapshot) -> None:
+    runtime, spec = runtime_of(workspace), spec_of(workspace, Mounts(workspace).before)
+    if workspace.source_id or not settings.LAYOUT.machine(spec.id).exists():
+        raise MachineError("The workspace had not started yet.")
+    _remove_files(snapshot)
+    with ExitStack() as held:
+        interrupted = _marker(snapshot).exists()
+        if interrupted or status_of(workspace) == Status.RUNNING:
+            held.callback(_let_work, workspace)
+            _marker(snapshot).touch()
+            if interrupted:
+                runtime.start(spec)
+            agent_of(workspace).call_blocking("quiesce")
+            held.enter_context(runtime.paused(spec))
+        has_memory = runtime.copy(spec, _folder(snapshot))
+        _copy_volumes(snapshot)
+    if not snapshot.memory:
+        snapshot.reason = "Disk only, as was asked."
+        for file in machine_files(_folder(snapshot)):
+            if file.name != "root.img":
+                file.unlink()
+    elif not has_memory:
+        snapshot.memory, snapshot.reason = False, f"Disk only: {_why_no_memory(workspace)}."
+
+
+def _why_no_memory(workspace: Workspace) -> str:
+    if not workspace.capabilities.saves_memory:
+        return f"the memory of a {workspace.runtime} cannot be saved"
+    if status_of(workspace) == Status.OFF:
+        return "the workspace had no processes"
+    return "its memory could not be saved, as when a process holds a deleted file"
+
+
+def _let_work(workspace: Workspace) -> None:
+    try:
+        set_up(workspace)
+    except MachineError as error:
+        log.warning("%s did not answer after a snapshot: %s", workspace.id, error)
+        with changing(workspace) as change:
+            change.revise()
+
+
+def _flush(workspace: Workspace) -> None:
+    """A guest that is not running flushed its disks when it was put away."""
+    if workspace.slot is not None and status_of(workspace) == Status.RUNNING:
+        with suppress(MachineError):  # then the copy is what a power cut would leave
+            runtime_of(workspace).flush(spec_of(workspace, Mounts(workspace).all))
+
+
+def _copy_volumes(snapshot: Snapshot) -> None:
+    for disk in snapshot.disks:
+        _folder(snapshot).mkdir(exist_ok=True)
+        with store.building(settings.LAYOUT.snapshot_volume(str(snapshot.id), disk["id"])) as draft:
+            store.clone(settings.LAYOUT.volume(disk["id"]), draft)
+
+
+@contextmanager
+def _reporting(snapshot: Snapshot) -> Iterator[None]:
+    outcome = Snapshot.State.READY
+    try:
+        yield
+    except OperationalError:
+        raise  # the next sweep tries again
+    except Exception as error:
+        known = isinstance(error, MachineError | OSError)
+        log.error("The snapshot %s failed: %s", snapshot.id, error, exc_info=not known)
+        outcome, snapshot.memory = Snapshot.State.FAILED, False
+        snapshot.reason = f"The copy failed. {error if known else 'The log of the worker has the cause.'}"
+        _remove_files(snapshot)
+    files = _folder(snapshot).glob("*")
+    found = (False, snapshot.memory, snapshot.reason, sum(file.stat().st_blocks * 512 for file in files))
+    with records.locked(snapshot):
+        snapshot.due, snapshot.memory, snapshot.reason, snapshot.size_bytes = found
+        if snapshot.state == Snapshot.State.CREATING:
+            snapshot.state = outcome
+
+
+def _folder(snapshot: Snapshot) -> Path:
+    return settings.LAYOUT.snapshot(str(snapshot.id))
+
+
+def _remove_files(snapshot: Snapshot) -> None:
+    store.remove(_folder(snapshot))
+    store.remove(store.draft_of(_folder(snapshot)))
+
+
+def _marker(snapshot: Snapshot) -> Path:
+    """Exists while the guest may be paused for the snapshot."""
+    return settings.LAYOUT.snapshot(f".{snapshot.id}.pausing")

@@ -1,0 +1,89 @@
+"""Keeping this host's pools filled. One thread at a time does, so a spare that it finds not ready is a leftover."""
+
+import logging
+from collections import Counter
+
+from django.conf import settings
+from django.db import transaction
+
+from billing import limits
+from machines import runtimes, store
+from machines.errors import MachineError
+from machines.network import links
+from machines.runtimes.base import Status
+from workspaces import capacity, hosts, pools
+from workspaces.guests import agent_of
+from workspaces.models import Host, Pool, Spare
+from workspaces.worker.lease import leased
+from workspaces.worker.machine import runtime_of, setup_of, spec_of
+
+log = logging.getLogger(__name__)
+
+_RETRY_S = 30
+
+
+def tend() -> float:
+    """Throw away what no pool wants, and boot what is missing. Returns how long to wait before the next turn."""
+    hosts_here = Host.objects.filter(name=settings.ROOST_HOST_NAME)
+    with leased(hosts_here.get().id, wait=True):
+        while pool := _trim(hosts_here.get()):
+            try:
+                _boot(pool)
+            except MachineError as error:
+                log.warning("Could not fill the pool of %s: %s", pool, error)
+                Pool.objects.filter(pk=pool.pk).update(error=str(error))
+                return _RETRY_S
+    return 0
+
+
+def drain() -> None:
+    """Spares are never suspended. The pools stay empty until the host registers again."""
+    if Host.objects.filter(name=settings.ROOST_HOST_NAME).update(keeps_spares=False):
+        tend()
+
+
+def _trim(host: Host) -> Pool | None:
+    """Returns the pool that most needs a guest."""
+    wanted = {pools.shape_of(pools.pattern(pool)): pool for pool in _wanted(host)}
+    kept: Counter[str] = Counter()
+    for spare in host.spares.all():
+        runtime, pool = runtimes.runtime(settings.LAYOUT, spare.runtime), wanted.get(spare.shape)
+        if spare.ready and pool and kept[spare.shape] < pool.size and runtime.status(str(spare.id)) == Status.RUNNING:
+            kept[spare.shape] += 1
+        elif Spare.objects.filter(pk=spare.pk).update(ready=False):  # or a workspace has just taken it
+            runtime.destroy(str(spare.id))
+            spare.delete()
+    # Well above the mark at which spares are given up, or the pools would fill and empty in turn.
+    roomy = (host.available_mib or 0) > 3 * capacity.RESERVE_MIB and store.has_room(settings.LAYOUT, 2**30)
+    short = [shape for shape, pool in wanted.items() if roomy and kept[shape] < pool.size]
+    return wanted[min(short, key=lambda shape: (bool(wanted[shape].error), kept[shape]))] if short else None
+
+
+def _wanted(host: Host) -> list[Pool]:
+    if not host.keeps_spares or capacity.is_pressed(host):
+        return []
+    found = list(host.pools.select_related("image").order_by("runtime"))
+    forbidden = limits.forbidden_isolations() if found else set()
+    usable = {
+        name for name, facts in host.runtimes.items() if facts["available"] and facts["isolation"] not in forbidden
+    }
+    return [pool for pool in found if pool.runtime in usable]
+
+
+def _boot(pool: Pool) -> None:
+    blank = pools.pattern(pool)
+    with transaction.atomic():
+        blank.slot = hosts.free_slot(pool.host)
+        spare = pool.host.spares.create(id=blank.id, slot=blank.slot, runtime=pool.runtime, shape=pools.shape_of(blank))
+    runtime, spec, agent = runtime_of(blank), spec_of(blank), agent_of(blank)
+    runtime.create(spec)
+    runtime.start(spec)
+    # A rehearsal of what its first request will ask. Quiesced again, it turns work away until it has an owner.
+    link = links.for_guest(spec.id, private_network=False) if runtime.capabilities.network_interface else None
+    agent.call_blocking("network.configure", {"hostname": blank.hostname, "link": link})
+    agent.call_blocking("setup", setup_of(blank, {}))
+    agent.call_blocking("commands.warm")
+    agent.call_blocking("quiesce")
+    Spare.objects.filter(pk=spare.pk).update(ready=True)
+    if pool.error:
+        Pool.objects.filter(pk=pool.pk).update(error="")
