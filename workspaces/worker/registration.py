@@ -25,7 +25,8 @@ def register() -> Host:
             for name, runtime in found.items()
         },
     }
-    host, is_new = Host.objects.update_or_create(name=settings.ROOST_HOST_NAME, defaults=facts)
+    is_new = not Host.objects.filter(name=settings.ROOST_HOST_NAME, memory_mib__gt=0).exists()  # or it has only joined
+    host, _ = Host.objects.update_or_create(name=settings.ROOST_HOST_NAME, defaults=facts)
     for name, image in artifacts.builtin_images(layout).items():
         config = {"env": image.env, "user": image.user, "workdir": image.workdir}
         defaults = {"key": image.key, "config": config, "size_bytes": image.size_bytes}
