@@ -175,6 +175,7 @@ def test_ids_in_bodies_are_checked_too(owner, outsider, outsider_pages, things):
     for path, body in [
         ("/workspaces", {"volumes": [{"volume": things["volumes"]}]}),
         ("/workspaces", {"network": {"secrets": [things["secrets"]]}}),
+        ("/workspaces", {"snapshot": things["snapshots"]}),
         ("/keys", {"name": "theirs", "workspace_id": things["workspaces"]}),
         ("/budgets", {"amount": "1", "key_id": things["keys"]}),
     ]:

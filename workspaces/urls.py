@@ -2,7 +2,7 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 
 from workspaces.lifecycle import GOALS
-from workspaces.pages import creating, detail, listing, overview, volumes
+from workspaces.pages import creating, detail, listing, overview, snapshots, volumes
 
 app_name = "workspaces"
 
@@ -16,6 +16,8 @@ _of_one = [
     path("facts/", overview.facts, name="facts"),
     path("events/", overview.events, name="events"),
     path("samples/", overview.samples, name="samples"),
+    path("snapshots/", snapshots.timeline, name="timeline"),
+    path("snapshots/new/", snapshots.actions),
     path("volumes/", volumes.attached, name="attached"),
     path("volumes/attach/", volumes.attach, name="attach"),
     path("volumes/<uuid:volume_id>/detach/", volumes.detach, name="detach"),
@@ -30,4 +32,10 @@ urlpatterns = [
     path("volumes/", volumes.index, name="volumes"),
     path("volumes/<uuid:volume_id>/", volumes.show, name="volume"),
     path("volumes/<uuid:volume_id>/delete/", volumes.delete, name="delete_volume"),
+    path("volumes/<uuid:volume_id>/snapshots/", snapshots.timeline, name="volume_timeline"),
+    path("volumes/<uuid:volume_id>/snapshots/new/", snapshots.actions),
+    path("snapshots/", snapshots.index, name="snapshots"),
+    path("snapshots/<uuid:snapshot_id>/restore/", snapshots.restore, name="restore_snapshot"),
+    path("snapshots/<uuid:snapshot_id>/use/", snapshots.use, name="use_snapshot"),
+    path("snapshots/<uuid:snapshot_id>/delete/", snapshots.delete, name="delete_snapshot"),
 ]

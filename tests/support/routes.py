@@ -97,6 +97,7 @@ def furnish(stack, team, workspace):
     return {
         "workspaces": workspace["id"],
         "volumes": made("/volumes", name=f"{MARK}-volume", size_gib=1),
+        "snapshots": made(f"{inside}/snapshots", name=f"{MARK}-snapshot"),
         "leases": made(f"{inside}/leases", reason=MARK),
         "shares": made(f"{inside}/shares"),
         "keys": made("/keys", name=f"{MARK}-key"),

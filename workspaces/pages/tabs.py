@@ -23,6 +23,7 @@ TABS = [
     Tab("overview", "Overview", "workspaces/tabs/overview.html"),
     Tab("previews", "Previews", "previews/_panel.html"),
     Tab("volumes", "Volumes", "workspaces/tabs/volumes.html"),
+    Tab("snapshots", "Snapshots", "snapshots/_panel.html"),
     Tab("network", "Network", "networking/_panel.html"),
     Tab("settings", "Settings", "workspaces/tabs/settings.html", "write"),
 ]
