@@ -25,7 +25,10 @@ def test_a_spare_serves_one_workspace_is_free_until_then_and_is_replaced(stack, 
     pool = fill(roost, size=1, **shape)
     try:
         [spare] = machines(stack) - before
-        code = f"from billing.models import *; print([m.objects.filter(subject_id='{spare}').count() for m in (Interval, Reservation)])"
+        code = f"""
+            from billing.models import Interval, Reservation
+            print([kind.objects.filter(subject_id="{spare}").count() for kind in (Interval, Reservation)])
+        """
         assert stack.python(code).strip() == "[0, 0]"
         assert roost.workspace(runtime, memory_mib=384)["id"] != spare
         first = roost.workspace(runtime, name=f"w{spare[:8]}", env={"A": "1"})
