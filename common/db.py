@@ -1,6 +1,7 @@
 """Database work from async code."""
 
 import asyncio
+import contextvars
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
@@ -26,4 +27,4 @@ async def db(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> 
         finally:
             connection.close()
 
-    return await asyncio.get_running_loop().run_in_executor(_threads, run)
+    return await asyncio.get_running_loop().run_in_executor(_threads, contextvars.copy_context().run, run)

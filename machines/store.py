@@ -55,6 +55,11 @@ def has_room(layout: Layout, size_bytes: int = 0) -> bool:
     return free_bytes(layout) >= size_bytes + RESERVE_BYTES
 
 
+def require_room_for_memory(layout: Layout, size_bytes: int) -> None:
+    if not has_room(layout, size_bytes):
+        raise MachineError("The host's disk has no room for its memory.")
+
+
 def clone(source: Path, target: Path) -> None:
     """Make `target` a copy that shares its blocks with `source`. It is durable only after `sync`."""
     with source.open("rb") as original, target.open("wb") as copy:

@@ -14,6 +14,7 @@ from common.streams import Receive, Scope, Send  # noqa: E402
 from previews import asgi as previews  # noqa: E402
 from roost import e2b  # noqa: E402
 from roost.handlers import ApiHandler, PageHandler  # noqa: E402
+from roost.monitoring.requests import observed  # noqa: E402
 from terminals import routing  # noqa: E402
 
 get_resolver().check()  # imports every view now, so that streamed routes are known before the first request
@@ -22,12 +23,16 @@ api = ApiHandler()
 pages = PageHandler()
 
 
+@observed
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     if target := e2b.routing.target_of(scope):
+        scope["route"] = "e2b"
         await e2b.application(scope, receive, send, target)
     elif previews.serves(scope):
+        scope["route"] = "preview"
         await previews.application(scope, receive, send)
     elif scope["type"] == "websocket":
+        scope["route"] = "socket"
         await routing.application(scope, receive, send)
     elif scope["path"].startswith("/api/"):
         await api(scope, receive, send)

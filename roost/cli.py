@@ -170,16 +170,35 @@ def doctor(layout: Layout) -> None:
         raise SystemExit(1)
 
 
+@main.command()
+@data_dir_option
+@click.argument("destination")
+def backup(layout: Layout, destination: str) -> None:
+    """Copy the database, disks, volumes and keys to a new folder or s3://BUCKET/PREFIX. Workspaces keep running."""
+    from roost.backups import commands
+
+    with _as_root():
+        commands.backup(layout, destination)
+
+
+@main.command()
+@data_dir_option
+@click.argument("source")
+def restore(layout: Layout, source: str) -> None:
+    """Fill an empty data folder from a backup, checking every checksum."""
+    from roost.backups import commands
+
+    with _as_root():
+        commands.restore(layout, source)
+
+
 @main.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
 @data_dir_option
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def manage(layout: Layout, arguments: tuple[str, ...]) -> None:
     """Run a Django management command against a running Roost."""
-    from roost.host import cluster, environment, services
+    from roost.host import environment, services
 
     with _as_root():
-        shared = cluster.shared_settings(layout)
-        if not (url := (environment.read_client(layout) | shared).get("ROOST_URL")):
-            raise HostError(f"Roost has never run in {layout.data_dir}. Give the --data-dir of `roost up`.")
-        job = services.once("manage", environment.for_django(layout, url) | shared, "django", *arguments)
+        job = services.once("manage", environment.in_use(layout), "django", *arguments)
         os.execve(job.argv[0], list(job.argv), job.env)

@@ -81,7 +81,10 @@ class PageHandler(ASGIHandler):
                 return self.refusal(error)
             request._body = content.getvalue()  # or Django would apply its own, smaller limit
             content.seek(0)
-        return await self.get_response_async(request)
+        response = await self.get_response_async(request)
+        if request.resolver_match:
+            scope["route"] = request.resolver_match.route
+        return response
 
 
 class ApiHandler(PageHandler):

@@ -1,17 +1,14 @@
-from django.http import HttpRequest, JsonResponse
 from django.urls import include, path
 
 from roost import admin
 from roost.api import api
-
-
-async def healthz(request: HttpRequest) -> JsonResponse:
-    return JsonResponse({"status": "ok"})
-
+from roost.monitoring import health, metrics
 
 urlpatterns = [
     path("api/v1/", api.urls),
-    path("healthz", healthz),
+    path("healthz", health.healthz),
+    path("readyz", health.readyz),
+    path("metrics", metrics.metrics),
     path("admin/", admin.site.urls),
     path("accounts/", include("accounts.allauth_urls")),
     path("", include("accounts.urls")),

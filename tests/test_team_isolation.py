@@ -12,9 +12,9 @@ from tests.support.routes import MARK
 from tests.support.sessions import signed_in
 from tests.terminals.client import bearer, is_refused
 
-FOR_ANYONE = re.compile(r"/(healthz|accounts/.*|admin/login/|api/v1/(docs|openapi\.json|))?")
+FOR_ANYONE = re.compile(r"/(healthz|readyz|accounts/.*|admin/login/|api/v1/(docs|openapi\.json|))?")
 BY_SECRET_LINK = re.compile(r"/(signin|join|shared|ws/shares)/.*")
-FOR_ADMINS = re.compile(r"(/api/v1)?/admin/.*")
+FOR_ADMINS = re.compile(r"(/api/v1)?/admin/.*|/metrics")
 MAKE_THE_CALLERS_OWN = {"PUT /api/v1/images/{name}"}
 
 VALID = {"url": "http://127.0.0.1/repository", "host": "example.com", "email": "a@example.com", "by": "workspace"}
@@ -215,4 +215,4 @@ def test_an_owner_of_a_team_is_no_admin(outsider, outsider_pages, call):
     for route in routes.pages():
         if FOR_ADMINS.fullmatch(route.pattern) and not FOR_ANYONE.fullmatch(route.pattern):
             path = re.sub(r"\{\w+\}|[\^$]", "1", route.pattern)
-            assert all(answer.status_code in (302, 403, 404) for answer in visits(outsider_pages, path)), route
+            assert all(answer.status_code in (302, 401, 403, 404) for answer in visits(outsider_pages, path)), route

@@ -3,7 +3,7 @@
 from typing import Any
 from uuid import UUID
 
-from celery.signals import worker_ready
+from celery.signals import worker_init
 
 from common.celery import app
 from workspaces import deletion, enforcement
@@ -56,6 +56,6 @@ def tend_hosts() -> None:
     drain.sweep()
 
 
-@worker_ready.connect
+@worker_init.connect  # not `worker_ready`, which waits for Redis
 def watch_this_host(**_: Any) -> None:
     Watch().start()

@@ -1,5 +1,6 @@
 """Settings for Roost's processes, and `client.env` for its clients."""
 
+import json
 import os
 import secrets
 import shlex
@@ -9,6 +10,7 @@ from environ import FileAwareMapping
 
 from machines.layout import Layout
 from roost.host import databases
+from roost.host.errors import HostError
 
 INHERITED = ("SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 
@@ -35,6 +37,26 @@ def for_django(layout: Layout, url: str) -> dict[str, str]:
     }
     settings.pop("ROOST_SECRET_KEY_FILE", None)  # only root may be able to read it
     return settings
+
+
+def announce(layout: Layout, settings: dict[str, str]) -> None:
+    """For the commands that an operator runs beside `roost up`, from a shell that lacks its variables."""
+    write_private(_announced(layout), json.dumps(inherited("AWS_") | settings))
+
+
+def in_use(layout: Layout) -> dict[str, str]:
+    """The settings of the running Roost."""
+    if not _announced(layout).exists():
+        raise HostError(f"Roost is not running on {layout.data_dir}. Give the --data-dir of `roost up`.")
+    return json.loads(_announced(layout).read_text())
+
+
+def withdraw(layout: Layout) -> None:
+    _announced(layout).unlink(missing_ok=True)
+
+
+def _announced(layout: Layout) -> Path:
+    return layout.sockets / "settings.json"
 
 
 def _secret_key(layout: Layout) -> str:

@@ -10,6 +10,11 @@ def pid_folder(layout: Layout) -> Path:
     return layout.data_dir / "run"
 
 
+def restore_marker(layout: Layout) -> Path:
+    """Exists from the start of `roost restore` until it has succeeded."""
+    return layout.data_dir / "restoring"
+
+
 def prepare(layout: Layout) -> None:
     users.ensure()
     layout.data_dir.mkdir(parents=True, exist_ok=True)

@@ -65,12 +65,14 @@ def worker(settings: Mapping[str, str]) -> Program:
     pool = ["--pool=threads", f"--concurrency={WORKER_THREADS}"]
     alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]  # workers have nothing to tell each other
     env = {**settings, "C_FORCE_ROOT": "1", "CELERY_SKIP_CHECKS": "1"}
-    return _python("worker", users.ROOT, env, "celery", "--app=roost.celery", "worker", queues, *pool, *alone)
+    return _python(
+        "worker", users.ROOT, env, "celery", "--app=roost.celery", "--quiet", "worker", queues, *pool, *alone
+    )
 
 
 def beat(layout: Layout, settings: Mapping[str, str]) -> Program:
     folder = users.folder(layout.data_dir / "beat", users.WEB, 0o700)
-    arguments = ["--app=roost.celery", "beat", f"--schedule={folder}/schedule"]
+    arguments = ["--app=roost.celery", "--quiet", "beat", f"--schedule={folder}/schedule"]
     return _python("beat", users.WEB, {**settings, "CELERY_SKIP_CHECKS": "1"}, "celery", *arguments, data=folder)
 
 

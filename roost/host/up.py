@@ -4,9 +4,12 @@ import contextlib
 import fcntl
 import http.client
 import json
+import os
 import shutil
 import signal
 import socket
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -65,6 +68,8 @@ def up(
     """Run until a signal asks for a stop. `enlist` joins other hosts, or opens the door to them."""
     with _sole_owner(layout), contextlib.ExitStack() as undo, contextlib.suppress(KeyboardInterrupt):
         _interrupt_on_signals()
+        reloading = threading.Event()
+        signal.signal(signal.SIGUSR2, lambda *_: reloading.set())
         _check_format(layout)
         folders.prepare(layout)
         supervisor = Supervisor(layout, say)
@@ -78,9 +83,39 @@ def up(
         settings["ROOST_SSH_PORT"] = str(_free_ssh_port(listener, ssh_port))
         _start(layout, supervisor, listener, settings)
         undo.callback(_suspend_workspaces, supervisor, settings)
-        while True:
-            supervisor.tend()
-            time.sleep(0.2)
+        _tend(supervisor, reloading)
+
+
+def _tend(supervisor: Supervisor, reloading: threading.Event) -> None:
+    while not reloading.is_set():
+        supervisor.tend()
+        time.sleep(0.2)
+    say("Restarting with the code that is now installed. Workspaces keep running.")
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+    supervisor.stop_all()
+    os.execv(sys.executable, sys.orig_argv)
+
+
+@contextlib.contextmanager
+def databases_only(layout: Layout, *, restoring: bool = False) -> Iterator[dict[str, str]]:
+    """For a job on a data folder whose Roost is stopped. Yields the settings."""
+    with _sole_owner(layout), contextlib.ExitStack() as undo:
+        _check_format(layout, restoring=restoring)
+        folders.prepare(layout)
+        supervisor = Supervisor(layout, say)
+        supervisor.end_leftovers()
+        undo.callback(_release, layout)
+        undo.callback(supervisor.stop_all)
+        settings = environment.for_django(layout, "http://localhost")
+        databases.start(layout, supervisor, settings["DATABASE_URL"], settings["REDIS_URL"])
+        store.ensure(layout)
+        yield settings
+
+
+def is_running(layout: Layout) -> bool:
+    with contextlib.suppress(HostError), _sole_owner(layout):
+        return False
+    return True
 
 
 def _free_ssh_port(web: Listener, wanted: int | None) -> int:
@@ -100,6 +135,7 @@ def _free_ssh_port(web: Listener, wanted: int | None) -> int:
 
 
 def _start(layout: Layout, supervisor: Supervisor, listener: Listener, settings: dict[str, str]) -> None:
+    environment.announce(layout, settings)
     joined = cluster.has_joined(layout)
     with step("Connecting to the first host" if joined else "Starting PostgreSQL and Redis"):
         if joined:
@@ -160,6 +196,7 @@ def _suspend_workspaces(supervisor: Supervisor, settings: dict[str, str]) -> Non
 
 def _release(layout: Layout) -> None:
     """Guests that are frozen in place still need the store and their streams."""
+    environment.withdraw(layout)
     store.release(layout)
     if not any((layout.sockets / "guests").iterdir()):
         shutil.rmtree(layout.sockets, ignore_errors=True)
@@ -177,7 +214,9 @@ def _sole_owner(layout: Layout) -> Iterator[None]:
         yield
 
 
-def _check_format(layout: Layout) -> None:
+def _check_format(layout: Layout, *, restoring: bool = False) -> None:
+    if folders.restore_marker(layout).exists() and not restoring:
+        raise HostError(f"The restore into {layout.data_dir} did not finish. Run `roost restore` again.")
     path = layout.data_dir / "format"
     if not path.exists():
         environment.write_private(path, f"{FORMAT}\n")

@@ -6,6 +6,7 @@ from roost.settings.e2b import *
 from roost.settings.hosts import *
 from roost.settings.images import *
 from roost.settings.network import *
+from roost.settings.operations import *
 from roost.settings.previews import *
 from roost.settings.signin import *
 from roost.settings.ssh import *

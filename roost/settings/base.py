@@ -70,7 +70,13 @@ STATICFILES_DIRS = [_assets / "static"]
 SERVESTATIC_USE_FINDERS = True
 
 DATABASES = {"default": env.db_url("DATABASE_URL", default="postgres:///roost", engine="roost.postgres")}
-DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 24}
+DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {
+    "min_size": 1,
+    "max_size": 24,
+    # Left alone, the pool doubles its pause for as long as an outage lasts, and is back minutes after the database.
+    "reconnect_timeout": 2,
+    "reconnect_failed": lambda pool: pool.check(),
+}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 USE_I18N = False
@@ -80,14 +86,7 @@ CELERY_BROKER_URL = REDIS_URL.replace("unix://", "redis+socket://")
 CELERY_TASK_IGNORE_RESULT = True
 # With a limit, a threaded worker that has reached it hears of a free thread only at its next poll, seconds later.
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0
-CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_SCHEDULE = {"sweep": {"task": "workspaces.tasks.sweep", "schedule": 2, "options": {"expires": 2}}}
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["console"], "level": env.str("ROOST_LOG_LEVEL", "WARNING")},
-}
+LOGGING_CONFIG, LOGGING = "machines.logs.configure", {"version": 1}

@@ -57,7 +57,7 @@ class Stack:
         self.port, self.ssh_port = free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.process = None
-        self._cwd = cwd
+        self.cwd = cwd
         self._flags = flags
         # nsenter, because `ip netns exec` would also hide the stack's mounts and cgroups from the test.
         self._roost = [*(["nsenter", f"--net=/run/netns/{netns}"] if netns else []), *roost]
@@ -90,7 +90,7 @@ class Stack:
         ]
         with (self.layout.logs / "up.log").open("wb") as log:
             self.process = subprocess.Popen(
-                command, env=self._environ, cwd=self._cwd, stdout=log, stderr=log, start_new_session=True
+                command, env=self._environ, cwd=self.cwd, stdout=log, stderr=log, start_new_session=True
             )
         deadline = time.monotonic() + START_TIMEOUT_S
         while "Ctrl-C" not in self.output:
@@ -137,7 +137,7 @@ class Stack:
     def roost(self, *arguments):
         """Run a `roost` command to its end, in the stack's environment."""
         return subprocess.run(
-            [*self._roost, *arguments], env=self._environ, cwd=self._cwd, capture_output=True, text=True, timeout=300
+            [*self._roost, *arguments], env=self._environ, cwd=self.cwd, capture_output=True, text=True, timeout=300
         )
 
     def manage(self, *arguments):

@@ -72,6 +72,8 @@ def _reporting(workspace: Workspace) -> Iterator[Change]:
 def _start(workspace: Workspace) -> None:
     disk_only = unpacking.unpack(workspace, _taken(workspace.source)) if workspace.source else ""
     runtime, mounts = runtime_of(workspace), Mounts(workspace)
+    if workspace.started_at and not settings.LAYOUT.machine(str(workspace.id)).exists():
+        raise MachineError("Its disk is missing from this host. Ask the operator to restore it.")  # never a blank one
     runtime.create(spec_of(workspace))
     has_memory = workspace.state == State.RESUMING or status_of(workspace) != Status.OFF
     mounts.prepare(grow=not has_memory)
@@ -126,12 +128,15 @@ def _suspend(workspace: Workspace) -> None:
     try:
         memory = Memory(runtime.suspend(spec))
     except MachineError as error:
-        if status_of(workspace) != Status.RUNNING:
+        if (status := status_of(workspace)) == Status.RUNNING:
+            set_up(workspace)
+            with _reporting(workspace) as change:
+                _keep_running(change, f"Could not suspend. {error}")
+            return
+        if status != Status.OFF:
             raise
-        set_up(workspace)
-        with _reporting(workspace) as change:
-            _keep_running(change, f"Could not suspend. {error}")
-        return
+        runtime.stop(spec)  # it ended meanwhile, perhaps with its host, and will boot on its next use
+        memory = Memory.LOST
     network.disconnect(workspace)
     with _reporting(workspace) as change:
         if refusal is not None:

@@ -23,9 +23,9 @@ from workspaces.models import Host, Snapshot, Volume, Workspace
 from workspaces.models.snapshots import UNUSED
 from workspaces.models.workspaces import PENDING
 from workspaces.snapshots import records
-from workspaces.states import Memory, State
+from workspaces.states import DEADLINES_S, Memory, State
 from workspaces.transitions import Unchanged, changing
-from workspaces.worker import heartbeat, idleness, images, setup, spares
+from workspaces.worker import heartbeat, idleness, images, orphans, setup, spares
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, status_of
 
@@ -35,6 +35,19 @@ EVERY_S = 1
 NETWORK_EVERY_S = 2
 MAX_CRASHES, CRASH_WINDOW = 5, timedelta(minutes=2)
 _CRASHED = "The workspace ended unexpectedly, and boots again from its disks."
+_LIVE = Q(state=State.RUNNING) | Q(state=State.SUSPENDED, memory=Memory.RESIDENT)
+
+
+def recover(host: Host) -> None:
+    """Before anything else looks at this host's rows: what ended with the host is not billed for the time that it was
+    down, and an interrupted step gets its whole time again.
+    """
+    here = Workspace.objects.filter(host=host)
+    for workspace in here.filter(_LIVE):
+        if status_of(workspace) == Status.OFF:
+            _mourn(workspace, host)
+    for state, limit_s in DEADLINES_S.items():
+        here.filter(state=state).update(deadline=timezone.now() + timedelta(seconds=limit_s))
 
 
 class Watch:
@@ -58,10 +71,10 @@ class Watch:
 
     def _look(self, host: Host) -> None:
         here = Workspace.objects.filter(host=host)
-        live = here.filter(Q(state=State.RUNNING) | Q(state=State.SUSPENDED, memory=Memory.RESIDENT))
         jobs: dict[tuple[Any, ...], Callable[[], float]] = {("network",): _sweep_network}
         jobs |= {("builds",): images.resume, ("images",): images.tidy, ("spares",): spares.tend}
-        for workspace in live:
+        jobs |= {("stray guests",): orphans.end_guests, ("stray files",): orphans.remove_files}
+        for workspace in here.filter(_LIVE):
             if status_of(workspace) == Status.OFF:
                 _mourn(workspace, host)
             elif workspace.state == State.RUNNING:

@@ -1,17 +1,16 @@
 """`python -m machines.network.egress DATA_DIR`"""
 
 import asyncio
-import logging
-import os
 import resource
 import sys
 from pathlib import Path
 
+from machines import logs
 from machines.errors import MachineError
 from machines.layout import Layout
 from machines.network.egress.server import Server
 
-logging.basicConfig(level=os.environ.get("ROOST_LOG_LEVEL", "WARNING"), format="%(asctime)s %(levelname)s %(message)s")
+logs.configure()
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would put secrets on a disk
 open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))

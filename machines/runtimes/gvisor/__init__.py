@@ -45,6 +45,8 @@ class GVisor(OciRuntime):
         status = self.status(spec.id)
         if status == Status.SAVED:
             return status
+        if status == Status.RUNNING:
+            store.require_room_for_memory(self.layout, self.usage(spec.id).memory_bytes)
         if status != Status.OFF:
             try:
                 self._save(spec)
@@ -90,8 +92,6 @@ class GVisor(OciRuntime):
         if processes.holds_deleted_files(cgroup.pids()):
             raise MachineError("A deleted file is still open.")
         checkpoint.discard(folder)
-        if not store.has_room(self.layout, cgroup.usage().memory_bytes):
-            raise MachineError("The store has no room for its memory.")
         # The sandbox is charged for the cache of what it writes, and one that is at its limit must not die of that.
         limits = self._limits(self._as_booted(spec))
         cgroup.create(replace(limits, memory_mib=limits.memory_mib * 2))

@@ -251,6 +251,7 @@ class MicroVM(Runtime):
 
     def _save(self, spec: Spec, guest: Guest, monitor: Monitor) -> None:
         folder = self.layout.machine(spec.id)
+        store.require_room_for_memory(self.layout, self.usage(spec.id).memory_bytes)
         present = drives.plugged(monitor)
         plugs = {path: plug for path, plug in guest.plugs.items() if drives.name_of(plug.target) in present}
         if plugs != guest.plugs:  # an attach or a detach was interrupted

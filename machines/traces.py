@@ -1,0 +1,75 @@
+"""What machines have on this host, found by looking at the host and not at any record."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from uuid import UUID
+
+from machines import runtimes, store
+from machines.cgroups import Cgroup
+from machines.errors import MachineError
+from machines.layout import Layout
+from machines.network import links
+from machines.relay.client import Agent
+from machines.runtimes.microvm.qemu import Qemu
+
+_SYNC_TIMEOUT_S = 20
+
+
+def of_guests(layout: Layout) -> set[UUID]:
+    """Machines that have a cgroup, a stream or a link."""
+    groups = Cgroup(layout, "").folder("pids")
+    names = [path.name.removeprefix(groups.name) for path in groups.parent.glob(f"{groups.name}*")]
+    for folder in (layout.endpoint(""), links.folder(layout, ""), _oci_state(layout, "")):
+        names += (path.name for path in folder.glob("*"))
+    return _ids(names)
+
+
+def of_disks(layout: Layout) -> set[UUID]:
+    return _stored(layout.machine(""))
+
+
+def of_volumes(layout: Layout) -> set[UUID]:
+    return _stored(layout.volume("").parent)
+
+
+def has_processes(layout: Layout, machine_id: str) -> bool:
+    return bool(Cgroup(layout, machine_id).pids())
+
+
+def end_guest(layout: Layout, machine_id: str) -> None:
+    """Whatever its runtime. Its folder in the store stays, with what the guest had written."""
+    if has_processes(layout, machine_id):
+        with suppress(MachineError):
+            Agent(layout, machine_id).call_blocking("sync", timeout_s=_SYNC_TIMEOUT_S)
+    Qemu(layout, machine_id).release()  # the cgroup, the link and the stream are the same for every runtime
+    store.remove(_oci_state(layout, machine_id))
+
+
+def remove_disk(layout: Layout, machine_id: str) -> None:
+    for name in runtimes.NAMES:
+        runtimes.runtime(layout, name).destroy(machine_id)
+
+
+def remove_volume(layout: Layout, volume_id: str) -> None:
+    store.remove(store.draft_of(layout.volume(volume_id)))
+    store.remove(layout.volume(volume_id))
+
+
+def _oci_state(layout: Layout, machine_id: str) -> Path:
+    return layout.sockets / "oci" / machine_id
+
+
+def _stored(folder: Path) -> set[UUID]:
+    """Drafts count too."""
+    return _ids(path.name.lstrip(".").partition(".")[0] for path in folder.iterdir())
+
+
+def _ids(names: Iterable[str]) -> set[UUID]:
+    """Other names are those of Roost's own jobs, which clear up after themselves."""
+    found = set()
+    for name in names:
+        with suppress(ValueError):
+            if str(UUID(name)) == name:
+                found.add(UUID(name))
+    return found

@@ -1,0 +1,45 @@
+"""PostgreSQL's own dump and restore."""
+
+import os
+from pathlib import Path
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from machines import shell
+from roost.host.databases import POSTGRES_VERSIONS
+from roost.host.errors import HostError
+
+_TIMEOUT_S = 6 * 3600
+
+
+def dump(url: str, target: Path) -> None:
+    _run("pg_dump", url, "--format=custom", "--compress=0", f"--file={target}")
+
+
+def restore(url: str, source: Path) -> None:
+    """Whole or not at all. Everything comes to belong to the role in `url`."""
+    _run("pg_restore", url, "--single-transaction", "--no-owner", "--no-privileges", source)
+
+
+def is_empty(url: str) -> bool:
+    with _connect(url) as connection:
+        return not connection.execute("SELECT FROM pg_tables WHERE schemaname = current_schema()").rowcount
+
+
+def _connect(url: str) -> psycopg.Connection:
+    try:
+        return psycopg.connect(url, connect_timeout=10)
+    except psycopg.Error as error:
+        raise HostError(f"Cannot reach PostgreSQL: {error}") from None
+
+
+def _run(name: str, url: str, *arguments: str | Path) -> None:
+    """A newer pg_dump writes settings that the server would refuse, so the server's own version comes first."""
+    with _connect(url) as connection:
+        matching = POSTGRES_VERSIONS / str(connection.info.server_version // 10000) / "bin" / name
+    options = conninfo_to_dict(url)
+    password = options.pop("password", None)  # kept out of the process list
+    env = {**os.environ, **({"PGPASSWORD": str(password)} if password else {})}
+    program = matching if matching.exists() else name
+    shell.run(program, f"--dbname={make_conninfo('', **options)}", *arguments, env=env, timeout_s=_TIMEOUT_S)

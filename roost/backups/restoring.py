@@ -1,0 +1,71 @@
+"""Putting a backup's disks beside its restored database, and making the rows say what is true of them now."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from django.conf import settings
+
+from accounts import audit
+from machines import archive, store
+from machines.archive import Bucket
+from roost.backups.catalogue import Catalogue
+from roost.backups.saving import IN_ARCHIVE
+from workspaces import volumes
+from workspaces.models import Host, Volume, Workspace
+from workspaces.models.workspaces import PRESENT
+from workspaces.states import Memory, State
+from workspaces.transitions import changing
+from workspaces.worker import transfers
+
+_RESTORED = "It was restored from a backup, which holds no memory."
+_DELETED = "It was deleted while the backup was made."
+
+
+def load_disks(bucket: Bucket, catalogue: Catalogue, say: Callable[[str], None]) -> None:
+    away = [*Workspace.objects.filter(state__in=IN_ARCHIVE), *Volume.objects.filter(in_transit=True)]
+    archived = {row.archive_key for row in away}
+    for key in catalogue.parcels:
+        if key.startswith("roost/") or (target := _place_of(key)).exists():  # from an interrupted restore
+            continue
+        say(f"Restoring {key}")
+        if key in archived:
+            store.remove(target := store.draft_of(target))
+        catalogue.load(bucket, key, target)
+        if key in archived:
+            archive.save(transfers.bucket(), key, target)
+            store.remove(target)
+
+
+def settle_rows(catalogue: Catalogue) -> None:
+    """What ran is suspended as of the backup: it wakes on use, and a trial restore sets no service going."""
+    Host.objects.filter(name=catalogue.host).update(name=settings.ROOST_HOST_NAME)
+    here = {"host__name": settings.ROOST_HOST_NAME}
+    deleted = [key.partition("/")[2] for key in catalogue.deleted]
+    for workspace in Workspace.objects.filter(PRESENT, **here):
+        with changing(workspace) as change:
+            change.wakes_worker = False
+            change.at = max(catalogue.taken_at, workspace.moved_at)
+            current = change.workspace
+            if str(workspace.id) in deleted:
+                change.want(State.DELETED, _DELETED)
+                continue
+            if current.state == State.RUNNING:
+                current.wanted = State.SUSPENDED
+                change.move(State.SUSPENDING)
+                change.move(State.SUSPENDED, memory=Memory.LOST)
+            elif current.state == State.SUSPENDED:
+                current.memory = Memory.LOST
+                change.begin()
+            if current.state == State.SUSPENDED:
+                current.memory_lost = _RESTORED
+    for volume in Volume.objects.filter(PRESENT, pk__in=deleted, **here):
+        with volumes.locked(volume):
+            volume.attachments.all().delete()
+            volume.state = Volume.State.DELETING
+    audit.record(None, "backup.restore", catalogue.host, taken_at=catalogue.taken_at.isoformat())
+
+
+def _place_of(key: str) -> Path:
+    layout, (kind, _, name) = settings.LAYOUT, key.partition("/")
+    places = {"workspaces": layout.machine, "volumes": layout.volume, "images": layout.image}
+    return places.get(kind, layout.snapshot)(name)

@@ -1,0 +1,121 @@
+"""Doing to a test's own stack what accidents do to a host, and seeing what it then holds."""
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+import signal
+import struct
+import subprocess
+from pathlib import Path
+
+import httpx
+
+from machines import linux, store, traces
+from machines.cgroups import Cgroup
+from tests.support import eventually, scratch
+from tests.support.stack import Stack
+
+_FS_IOC_SHUTDOWN, _WITHOUT_FLUSHING = 0x8004587D, 2
+
+
+def own_stack(**options):
+    """Its store is always a file system of its own, which a test may fill or cut off."""
+    stack = Stack(**options)
+    stack.data_dir.mkdir()
+    with (image := stack.data_dir / "store.img").open("wb") as file:
+        file.truncate(64 * 2**30)
+    subprocess.run(["/usr/sbin/mkfs.xfs", "-q", "-K", "-m", "reflink=1", "-l", "size=64m", image], check=True)
+    return stack
+
+
+def kill(stack, name):
+    """Returns False if the process was down already."""
+    gone = contextlib.suppress(ProcessLookupError, FileNotFoundError)
+    with gone, os.fdopen(os.pidfd_open(pid := stack.pid(name))) as process:
+        state, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[:2]
+        if state != "Z" and int(parent) == stack.process.pid:
+            signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
+            return True
+    return False
+
+
+@contextlib.contextmanager
+def paused(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
+
+
+def wait_ready(stack):
+    def ready():
+        with contextlib.suppress(httpx.TransportError):
+            return httpx.get(f"{stack.url}/readyz", trust_env=False, timeout=60).is_success
+
+    eventually(ready, 180)
+
+
+def cut_power(stack):
+    """Every process ends, the store loses what it had not flushed, and /run is empty again."""
+    layout = stack.layout
+    assert layout.store.is_mount()
+    with paused(stack.process.pid):
+        for name in ("worker", "beat", "web", "relay", "egress", "redis", "postgres"):
+            kill(stack, name)
+        stack.stop(signal.SIGKILL)
+    with linux.opened(layout.store) as fd:
+        fcntl.ioctl(fd, _FS_IOC_SHUTDOWN, struct.pack("I", _WITHOUT_FLUSHING))
+    for guest_id in traces.of_guests(layout):
+        traces.end_guest(layout, str(guest_id))
+    eventually(lambda: not _loop_devices(layout), 60)
+    linux.umount(layout.store)
+    shutil.rmtree(layout.sockets)
+
+
+@contextlib.contextmanager
+def full_disk(stack):
+    """The space is reserved and never written, so the disk under the store gives up none."""
+    assert stack.layout.store.is_mount()
+    filler = stack.layout.store / "filler"
+    with filler.open("wb") as file:
+        os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(filler).free - store.RESERVE_BYTES // 2)
+    try:
+        yield
+    finally:
+        filler.unlink()
+
+
+def holdings(stack):
+    """All that guests can leave behind."""
+    layout = stack.layout
+    return {
+        "processes": _processes(layout),
+        "cgroups": sorted(map(str, Path("/sys/fs/cgroup").glob(f"*/{Cgroup(layout, '').name}*")))
+        + sorted(map(str, Path("/sys/fs/cgroup").glob(f"{Cgroup(layout, '').name}*"))),
+        "mounts and namespaces": scratch.mounts_under(layout.data_dir) + scratch.mounts_under(layout.sockets),
+        "loop devices": _loop_devices(layout),
+        "streams and links": sorted(map(str, traces.of_guests(layout))),
+        "files": sorted(map(str, traces.of_disks(layout) | traces.of_volumes(layout))),
+    }
+
+
+def _processes(layout):
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            command = (process / "cmdline").read_bytes()
+            if Cgroup(layout, "").name in (process / "cgroup").read_text() or bytes(layout.sockets / "oci") in command:
+                found.append(command)
+    return found
+
+
+def _loop_devices(layout):
+    listed = subprocess.check_output(["/usr/sbin/losetup", "--json", "--output=NAME,BACK-MAJ:MIN"], text=True)
+    mounts = map(str.split, Path("/proc/self/mountinfo").read_text().splitlines())
+    [number] = (fields[2] for fields in mounts if fields[4] == str(layout.store))
+    devices = json.loads(listed or "{}").get("loopdevices", [])
+    return [each["name"] for each in devices if (each["back-maj:min"] or "").strip() == number]

@@ -1,0 +1,133 @@
+import json
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from roost import cli
+from tests.support import run, scratch, temporary_workspace
+from tests.support.stack import Stack, free_port
+
+A_PAST_MONTH = """
+    import uuid
+    from datetime import timedelta
+    from accounts.models import Team
+    from billing import invoices, periods
+    from billing.models import Interval, Rate
+
+    start = periods.now() - timedelta(days=70)
+    Rate.objects.create(resource="cpu", price="0.05", starts_at=start)
+    Interval.objects.create(
+        team=Team.objects.earliest("created_at"), kind="workspace", subject_id=uuid.uuid4(), name="old", vcpu=2,
+        started_at=start, ended_at=start + timedelta(days=3),
+    )
+    invoices.close_due()
+"""
+CONTENT = "find ~ /data -xdev -name lost+found -prune -o -type f -printf '%m %u ' -exec sha256sum {} ';' | sort"
+
+
+@pytest.fixture
+def place():
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        yield Path(folder, "backup")
+
+
+@pytest.fixture
+def spare():
+    """A stack that has not been started, on a folder that does not exist."""
+    spare = Stack()
+    yield spare
+    spare.close()
+
+
+def back_up(stack, place):
+    return stack.roost("backup", f"--data-dir={stack.data_dir}", str(place))
+
+
+def restore(stack, place):
+    return stack.roost("restore", f"--data-dir={stack.data_dir}", str(place))
+
+
+def succeeded(done):
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    "cast",
+    [
+        pytest.param([("container", None)], id="one"),
+        pytest.param(
+            [("microvm", None), ("gvisor", None), ("gvisor", "suspend"), ("container", "archive")],
+            id="every-kind",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_a_restored_backup_has_the_same_files_keys_and_invoices(stack, api, place, spare, cast):
+    if not api.get("/invoices").json()["items"]:
+        stack.python(A_PAST_MONTH)
+    invoices = api.get("/invoices").json()["items"]
+    assert sum(float(invoice["total"]) for invoice in invoices) >= 7.2
+    api.post("/secrets", json={"name": "TOKEN", "value": "sealed"})
+    before = []
+    with ExitStack() as made:
+        for runtime, action in cast:
+            volume = api.post("/volumes", json={"size_gib": 1}).json()
+            made.callback(api.delete, f"/volumes/{volume['id']}")
+            body = {"volumes": [{"volume": volume["id"]}], "network": {"secrets": ["TOKEN"]}}
+            workspace = made.enter_context(temporary_workspace(api, runtime=runtime, **body))
+            run(api, workspace, "head -c 3000000 /dev/urandom >unsynced; date +%N >/data/file; chmod 640 /data/file")
+            before.append((workspace, action, run(api, workspace, CONTENT)["stdout"]))
+            if action:
+                api.post(f"/workspaces/{workspace['id']}/{action}").raise_for_status()
+        succeeded(back_up(stack, place))
+        assert "already holds a backup" in back_up(stack, place).stderr
+        assert run(api, before[0][0], "echo too late >later")["exit_code"] == 0
+
+    succeeded(restore(spare, place))
+    with spare.start().client(stack.api_key) as restored:
+        assert restored.get("/invoices").json()["items"] == invoices
+        for workspace, action, content in before:
+            state = restored.get(f"/workspaces/{workspace['id']}").json()["state"]
+            assert state == ("archived" if action == "archive" else "suspended")
+            assert "/data/file" in content and run(restored, workspace, CONTENT)["stdout"] == content
+            assert run(restored, workspace, "echo $TOKEN")["stdout"] == "sealed\n"
+        assert "from a backup" in restored.get(f"/workspaces/{before[0][0]['id']}").json()["memory_lost"]
+
+
+@pytest.mark.slow
+def test_a_damaged_backup_is_refused_and_the_restore_goes_on_once_it_is_mended(stack, api, place, spare):
+    volume = api.post("/volumes", json={"size_gib": 1}).json()
+    assert stack.stop() == 0
+    succeeded(back_up(stack, place))  # of a stopped Roost
+    assert not scratch.mounts_under(stack.data_dir)
+    stack.start()
+    api.delete(f"/volumes/{volume['id']}")
+    assert "not empty" in restore(stack, place).stderr
+
+    chunk = next((place / "volumes" / volume["id"]).glob("?" * 64))
+    whole = chunk.read_bytes()
+    chunk.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
+    assert "fails its checksum" in restore(spare, place).stderr
+    assert "did not finish" in spare.roost("up", f"--data-dir={spare.data_dir}", f"--port={free_port()}").stderr
+
+    chunk.write_bytes(whole)
+    succeeded(restore(spare, place))
+    with spare.start().client() as restored:
+        assert restored.get(f"/volumes/{volume['id']}").json()["state"] == "ready"
+
+
+@pytest.mark.parametrize(
+    ("catalogue", "cause"),
+    [(None, "no finished backup"), ("{", "damaged"), (json.dumps({"format": 99}), "format 99")],
+)
+def test_what_is_no_backup_is_refused_before_anything_is_made(place, spare, catalogue, cause):
+    if catalogue:
+        (place / "roost").mkdir(parents=True)
+        (place / "roost/backup.json").write_text(catalogue)
+    result = CliRunner().invoke(cli.main, ["restore", f"--data-dir={spare.data_dir}", str(place)])
+    assert result.exit_code == 1 and cause in result.output
+    assert not spare.data_dir.exists()
