@@ -1,5 +1,6 @@
 """Each page that the URL configuration has: accessible, whole on a phone, and with markup in names kept as text."""
 
+import httpx
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
@@ -41,6 +42,12 @@ def faults(page):
     return [f"{page.url}: {fault}" for fault in found]
 
 
+def is_a_whole_page(url, cookies):
+    with httpx.stream("GET", url, cookies=cookies, trust_env=False, timeout=60) as answer:
+        is_html = answer.is_success and answer.headers["Content-Type"].startswith("text/html")
+        return is_html and answer.read().lstrip().startswith(b"<!doctype")
+
+
 def set_look(page, scheme, width):
     page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
     page.set_viewport_size({"width": width, "height": 800})
@@ -50,12 +57,13 @@ def set_look(page, scheme, width):
 def test_a_members_pages(dashboard, stack, things, scheme, width):
     set_look(dashboard, scheme, width)
     found, seen = [], set()
+    cookies = {cookie["name"]: cookie["value"] for cookie in dashboard.context.cookies()}
     for route in routes.pages():
         if not route.pattern.startswith(NOT_FOR_MEMBERS) and set(route.kinds) <= things.keys():
-            answer = dashboard.request.get(stack.url + route.path(things), max_redirects=0)
-            if answer.ok and answer.body().lstrip().startswith(b"<!doctype"):
+            url = stack.url + route.path(things)
+            if is_a_whole_page(url, cookies):
                 seen.add(route.pattern)
-                dashboard.goto(answer.url)
+                dashboard.goto(url)
                 for tab in dashboard.locator("[data-tabs] a").all():
                     tab.click()
                     dashboard.wait_for_timeout(300)  # for its parts to ask for their content
