@@ -143,7 +143,7 @@ async def reach(caller: Caller | None, sandbox: Sandbox) -> Guest:
                 change.workspace.expires_at = timezone.now() + timedelta(seconds=sandbox.timeout_s)
             return change.workspace
 
-    if sandbox.auto_resume and sandbox.workspace.wanted == State.SUSPENDED:
+    if sandbox.auto_resume and sandbox.workspace.wanted in (State.SUSPENDED, State.ARCHIVED):
         sandbox.workspace = await db(resume_by_itself)
     guest = SandboxGuest(caller, sandbox.workspace)
     await guest.wake()

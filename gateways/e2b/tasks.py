@@ -4,14 +4,14 @@ from common.celery import app
 from gateways.e2b import mounts, sandboxes
 from gateways.e2b.models import Grant, Sandbox
 from workspaces.models import Workspace
-from workspaces.states import GONE, State
+from workspaces.states import ASLEEP, GONE, State
 from workspaces.transitions import Unchanged, changing
 
 
 @app.task
 def clear_up() -> None:
     """Delete sandboxes that have been paused for longer than they asked to be kept, and idle ways into volumes."""
-    paused = Sandbox.objects.filter(retention_s__isnull=False, workspace__state__in=[State.SUSPENDED, State.STOPPED])
+    paused = Sandbox.objects.filter(retention_s__isnull=False, workspace__state__in=[*ASLEEP, State.ARCHIVED])
     for sandbox in paused.select_related("workspace"):
         if (until := sandboxes.retained_until(sandbox)) and until <= timezone.now():
             _delete(sandbox.workspace, f"It was to be kept for {sandbox.retention_s} s once paused.")
