@@ -28,12 +28,17 @@ START_ALLOWANCE_S = 600
 """Added to the timeout until the sandbox runs, so that a slow start does not use it up."""
 
 
+def uuid_of(id: UUID | str) -> UUID:
+    """Text that is no id gives one that nothing has."""
+    try:
+        return UUID(str(id))
+    except ValueError:
+        return UUID(int=0)
+
+
 def lookup(id: UUID | str) -> Sandbox | None:
     """For any team. One that has just passed its timeout is shown as the next sweep would leave it."""
-    try:
-        sandbox = Sandbox.objects.select_related("workspace__host").filter(pk=UUID(str(id))).first()
-    except ValueError:
-        return None
+    sandbox = Sandbox.objects.select_related("workspace__host").filter(pk=uuid_of(id)).first()
     if sandbox and sandbox.workspace.expires_at and sandbox.workspace.expires_at <= timezone.now():
         enforcement.expire(sandbox.workspace)
         sandbox.workspace.refresh_from_db()

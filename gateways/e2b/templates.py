@@ -4,14 +4,17 @@ import re
 from dataclasses import dataclass
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from accounts.callers import Caller
 from billing import quota
 from common.errors import Invalid, NotFound
+from gateways.e2b import sandboxes
 from gateways.e2b.models import TemplateBuild
 from gateways.e2b.wire import Json
 from workspaces.images import catalog
+from workspaces.models import Snapshot
+from workspaces.snapshots import records
 
 DEFAULT_TAG = "default"
 _BUILT_IN = {"code-interpreter-v1": "code", "e2bdev/base": "base", "e2bdev/code-interpreter": "code"}
@@ -54,6 +57,15 @@ def build_named(caller: Caller, text: str) -> TemplateBuild | None:
     return next((row for row in ready(caller, name) if (tag or DEFAULT_TAG) in (*row.tags, str(row.id))), None)
 
 
+def snapshots(caller: Caller, name_or_id: str | None = None) -> QuerySet[Snapshot]:
+    """Those of sandboxes, newest first."""
+    rows = records.visible(caller).filter(workspace__e2b__isnull=False, state=Snapshot.State.READY)
+    if name_or_id:
+        named = Q(name__iexact=name_or_id) | Q(name__iexact=name_or_id.removesuffix(f":{DEFAULT_TAG}"))
+        rows = rows.filter(named | Q(pk=sandboxes.uuid_of(name_or_id)))
+    return rows.order_by("-created_at")
+
+
 def built_in(text: str) -> str:
     return _BUILT_IN.get(text.removesuffix(":latest"), text)
 
@@ -63,6 +75,8 @@ def resolve(caller: Caller, text: str) -> Template:
         return Template(build.name, {"image": build.image, "cpu": build.cpu, "memory_mib": build.memory_mib}, build)
     if image := catalog.visible(caller).filter(name=built_in(text.strip().lower())).first():
         return Template(text, {"image": image.name})
+    if text and (snapshot := snapshots(caller, text).first()):
+        return Template(str(snapshot.id), {"snapshot": str(snapshot.id)})
     raise NotFound(f"The template {text[:80]!r} was not found. Build it, or name one of Roost's images.")
 
 

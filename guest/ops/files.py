@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import errno
 import functools
+import inspect
 import itertools
 import os
 import shutil
@@ -30,9 +31,12 @@ def _on_a_path(name: str) -> Callable[[Callable[..., Message]], Callable[..., Me
     """Offer a blocking function as an operation. It runs as `user`, and its paths arrive absolute."""
 
     def register(function: Callable[..., Message]) -> Callable[..., Message]:
+        known = inspect.signature(function).parameters
+
         @operation(name)
         async def handler(stream: Stream, path: str, user: str | None = None, **given: Any) -> Message:
             account = users.lookup(user)
+            given = {name: value for name, value in given.items() if name in known}
             if "destination" in given:
                 given["destination"] = _locate(given["destination"], account)
             return await users.run_as(account, functools.partial(function, _locate(path, account), **given))

@@ -13,7 +13,7 @@ from billing import throttle
 from common.db import db
 from common.errors import Invalid
 from gateways.e2b import wire
-from gateways.e2b.api import sandboxes, templates, volumes
+from gateways.e2b.api import sandboxes, snapshots, templates, volumes
 
 
 class ApiKey(APIKeyHeader):
@@ -26,7 +26,7 @@ class ApiKey(APIKeyHeader):
 
 
 api = NinjaAPI(urls_namespace="e2b", auth=ApiKey(), openapi_url=None, docs_url=None)
-for module in (sandboxes, templates, volumes):
+for module in (sandboxes, snapshots, templates, volumes):
     api.add_router("", module.router)
 
 

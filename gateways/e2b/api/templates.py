@@ -23,6 +23,7 @@ from gateways.e2b.templates import DEFAULT_TAG
 from gateways.e2b.wire import ENVD_VERSION, Body, Json
 from workspaces.images import builds, uploads
 from workspaces.schemas import Cpu, MemoryMib
+from workspaces.snapshots import taking
 
 router = Router()
 
@@ -168,7 +169,11 @@ def get_template(request: ApiRequest, name: Text) -> Json:
 
 @router.delete("/templates/{path:name}")
 def delete(request: ApiRequest, name: Text) -> HttpResponse:
-    if not (rows := list(templates.builds(request.auth).filter(name=name.lower()).select_related("job"))):
+    """A template with all its builds, or a snapshot."""
+    rows = list(templates.builds(request.auth).filter(name=name.lower()).select_related("job"))
+    if not rows and (snapshot := templates.snapshots(request.auth, name).first()):
+        taking.delete(request.auth, snapshot)
+    elif not rows:
         raise NotFound(f"The template {name[:80]!r} was not found.")
     for row in rows:
         if row.job:

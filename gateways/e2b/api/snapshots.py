@@ -1,0 +1,83 @@
+"""Snapshots and forks."""
+
+import asyncio
+from typing import Annotated
+
+from django.db import transaction
+from django.http import JsonResponse
+from ninja import Router
+from pydantic import Field
+
+from accounts.callers import ApiRequest, Caller
+from common.api import Paging, page
+from common.db import db
+from gateways.e2b import sandboxes, templates
+from gateways.e2b.api import shapes
+from gateways.e2b.models import Sandbox
+from gateways.e2b.wire import Body, Json
+from workspaces.models import Snapshot
+from workspaces.snapshots import forks, taking
+from workspaces.snapshots.schemas import ForkIn, SnapshotIn
+
+router = Router()
+
+
+class NewSnapshot(shapes.Memory):
+    name: str | None = None
+
+
+class Fork(shapes.Timeout):
+    count: int = 1
+
+
+class Filters(Body):
+    sandbox_id: Annotated[str | None, Field(alias="sandboxID")] = None
+    name: str | None = None
+    limit: int = 100
+    next_token: str | None = None
+
+
+def _shown(snapshot: Snapshot) -> Json:
+    return {"snapshotID": snapshot.id, "names": [snapshot.name]}
+
+
+@router.post("/sandboxes/{id}/snapshots")
+async def take(request: ApiRequest, id: str, wanted: NewSnapshot | None = None) -> JsonResponse:
+    wanted = wanted or NewSnapshot()
+    sandbox = await db(sandboxes.find, request.auth, id, "write")
+    asked = await db(
+        taking.take, request.auth, sandbox.workspace, SnapshotIn(name=wanted.name, memory=wanted.memory is not False)
+    )
+    return JsonResponse(_shown(await taking.taken(asked)), status=201)
+
+
+@router.get("/snapshots")
+def list_snapshots(request: ApiRequest) -> JsonResponse:
+    wanted = Filters.model_validate(request.GET.dict())
+    rows = templates.snapshots(request.auth, wanted.name)
+    if wanted.sandbox_id:
+        rows = rows.filter(workspace=sandboxes.uuid_of(wanted.sandbox_id))
+    found = page(rows, Paging(limit=wanted.limit, cursor=wanted.next_token))
+    return shapes.listing([_shown(row) for row in found["items"]], found["next_cursor"])
+
+
+@router.post("/sandboxes/{id}/fork")
+async def fork(request: ApiRequest, id: str, wanted: Fork | None = None) -> JsonResponse:
+    """All of the children are made, or none."""
+    caller = request.auth
+    children = await db(_fork, caller, id, wanted or Fork())
+    await forks.running(caller, [child.workspace for child in children])
+    await asyncio.gather(*(db(sandboxes.set_timeout, caller, child, child.timeout_s) for child in children))
+    shown = [{"sandbox": await db(shapes.connection, caller, child)} for child in children]
+    return JsonResponse(shown, safe=False, status=201)
+
+
+@transaction.atomic
+def _fork(caller: Caller, id: str, wanted: Fork) -> list[Sandbox]:
+    parent = sandboxes.find(caller, id, "write")
+    asked = ForkIn(count=wanted.count, lifetime_s=wanted.timeout + sandboxes.START_ALLOWANCE_S)
+    kept = {name: getattr(parent, name) for name in ("template", "auto_resume", "retention_s", "internet", "network")}
+    return [
+        Sandbox.objects.create(workspace=child, timeout_s=wanted.timeout, **kept)
+        for child in forks.fork(caller, parent.workspace, asked)
+    ]
