@@ -36,6 +36,11 @@ def _walls(*options: str | Path) -> list[str | Path]:
     ]
 
 
+def read_only(path: Path, inside: str) -> list[str | Path]:
+    """Options for `prefix`. Left to itself, bwrap makes the folders above `inside` for root alone."""
+    return ["--dir", Path(inside).parent, "--ro-bind", path, inside]
+
+
 def run(
     *argv: str | int | Path,
     readable: Mapping[str, Path] | None = None,
@@ -61,7 +66,7 @@ def run(
     for name, value in (env or {}).items():
         view += ["--setenv", name, value]
     for inside, path in (readable or {}).items():
-        view += ["--ro-bind", path, inside]
+        view += read_only(path, inside)
     with ExitStack() as undo:
         for inside, path in (writable or {}).items():
             view += ["--bind", path, inside]

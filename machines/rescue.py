@@ -32,8 +32,9 @@ def copy_of(layout: Layout, disk: Path) -> Iterator[IO[bytes]]:
 def serve(layout: Layout, reader_id: str, disk: IO[bytes]) -> None:
     """Returns once the reader has answered one `files.pack`, or has waited for it in vain."""
     python = Path(sys.executable).resolve()
-    view = ["--die-with-parent", "--ro-bind", sys.base_prefix, sys.base_prefix, "--chdir", "/code"]
-    view += ["--perms", "0755", "--dir", "/code", "--ro-bind", guest.__path__[0], "/code/guest"]
+    installation = Path(sys.base_prefix).resolve()
+    view = jail.read_only(installation, str(installation)) + jail.read_only(Path(guest.__path__[0]), "/code/guest")
+    view += ["--die-with-parent", "--chdir", "/code"]
     limits = ["prlimit", f"--as={_MEMORY_BYTES}", "--core=0", "nice"]
     reader = [python, "-S", "-X", "utf8", "-m", "guest.rescue", f"/proc/self/fd/{disk.fileno()}"]
     endpoint = layout.endpoint(reader_id)
