@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+from contextlib import nullcontext
 from typing import Any
 
 from asgiref.sync import sync_to_async
@@ -11,7 +12,7 @@ from django.core.handlers.exception import convert_exception_to_response
 from django.http import HttpRequest, HttpResponseBase, JsonResponse
 from django.urls import Resolver404
 
-from accounts import callers
+from accounts import callers, revocation
 from common import streams
 from common.db import db
 from common.errors import NotFound, RoostError, Unauthenticated
@@ -56,7 +57,9 @@ class PageHandler(ASGIHandler):
     async def _serve(self, scope: Scope, body: RequestBody, send: Send) -> None:
         response = await self._respond(scope, body)
         try:
-            await self.send_response(response, send)
+            caller = scope.get("caller") if response.streaming else None
+            async with revocation.watching(caller) if caller else nullcontext():
+                await self.send_response(response, send)
         except RoostError:
             pass  # too late for a status; the server cuts the reply short, which the client sees
         finally:
@@ -84,6 +87,8 @@ class PageHandler(ASGIHandler):
         response = await self.get_response_async(request)
         if request.resolver_match:
             scope["route"] = request.resolver_match.route
+        if isinstance(caller := getattr(request, "auth", None) or getattr(request, "caller", None), callers.Caller):
+            scope["caller"] = caller
         return response
 
 
@@ -105,15 +110,20 @@ class ApiHandler(PageHandler):
         if not token or body.size_bytes is None or body.size_bytes > self.small_body_bytes:
             await db(callers.from_token, token)
 
+    def no_route(self, request: HttpRequest, allowed: str) -> HttpResponseBase:
+        """`allowed` names the methods that the path does take, if it exists."""
+        if not allowed:
+            return refusal(NotFound("No such route. /api/v1/docs lists them."))
+        error = {"code": "method_not_allowed", "message": f"This route takes {allowed}."}
+        return JsonResponse(error, status=405, headers={"Allow": allowed})
+
     async def _call_view(self, request: HttpRequest) -> HttpResponseBase:
         try:
             response = await self._get_response_async(request)  # type: ignore[attr-defined]
         except Resolver404:
-            response = refusal(NotFound("No such route. /api/v1/docs lists them."))
+            response = self.no_route(request, "")
         if response.status_code == 405:
-            allowed = response["Allow"]
-            error = {"code": "method_not_allowed", "message": f"This route takes {allowed}."}
-            response = JsonResponse(error, status=405, headers={"Allow": allowed})
+            response = self.no_route(request, response["Allow"])
         response.headers.setdefault("X-Content-Type-Options", "nosniff")
         response.headers.setdefault("X-Frame-Options", "DENY")
         response.headers.setdefault("Cache-Control", "no-store")

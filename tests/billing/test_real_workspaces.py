@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
+import httpx
 import pytest
 
 from tests.billing import refusal
@@ -135,3 +136,17 @@ def test_an_admin_suspends_stops_and_deletes_and_the_trail_says_so(api, team):
     trail = api.get("/admin/audit", params={"team": team.team_id, "limit": 3}).json()["items"]
     assert [entry["action"] for entry in trail] == ["workspace.delete", "workspace.stop", "workspace.suspend"]
     assert {entry["actor"] for entry in trail} == {api.get("/me").json()["user"]["email"]}
+
+
+def test_revoking_a_key_cuts_its_open_stream(stack, team):
+    create(team, name="watched").raise_for_status()
+    key = team.api.post("/keys", json={"name": "brief"}).json()
+    with (
+        stack.client(key["token"]) as client,
+        client.stream("POST", "/workspaces/watched/exec/stream", json={"command": "sleep 60"}) as stream,
+    ):
+        lines = stream.iter_lines()
+        assert "started" in next(lines)
+        team.api.delete(f"/keys/{key['id']}").raise_for_status()
+        with pytest.raises(httpx.TransportError):
+            next(lines)
