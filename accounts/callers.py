@@ -59,8 +59,12 @@ class ApiRequest(HttpRequest):
     auth: Caller
 
 
-def from_token(token: str) -> Caller:
-    return _with_key(digest=tokens.digest(token))
+def from_token(token: str, *, for_tools: bool = False) -> Caller:
+    """A key that is limited to some MCP tools opens nothing else, or its holder could go round the limit."""
+    caller = _with_key(digest=tokens.digest(token))
+    if caller.key and caller.key.tools and not for_tools:
+        raise Forbidden("This key is limited to some MCP tools, so it works only at /mcp.", code="tools_only")
+    return caller
 
 
 def from_key(key_id: UUID) -> Caller:

@@ -12,7 +12,7 @@ from django.utils import timezone
 from accounts import audit, teams, tokens
 from accounts.callers import Caller
 from accounts.models import ApiKey
-from accounts.scopes import SCOPES, Scope
+from accounts.scopes import SCOPES, TOOLS, Scope, Tool
 from common.errors import Conflict, Forbidden, Invalid, NotFound
 
 PREFIX = "roost_"
@@ -31,6 +31,7 @@ def create(
     scopes: Collection[Scope] | None = None,
     expires_at: datetime | None = None,
     workspace_id: UUID | None = None,
+    tools: Collection[Tool] = (),
 ) -> tuple[ApiKey, str]:
     """A key and its token, which is not stored. By default it may read, use and write, as far as the caller may."""
     # A key without "manage" could otherwise leave its budget behind by making another.
@@ -54,9 +55,18 @@ def create(
         digest=tokens.digest(token),
         scopes=[scope for scope in SCOPES if scope in wanted],
         workspace_id=workspace_id,
+        tools=[tool for tool in TOOLS if tool in tools],
         expires_at=_expiry(caller, expires_at),
     )
-    audit.record(caller, "key.create", str(key), scopes=key.scopes, workspace=workspace_id, expires_at=key.expires_at)
+    audit.record(
+        caller,
+        "key.create",
+        str(key),
+        scopes=key.scopes,
+        workspace=workspace_id,
+        tools=key.tools,
+        expires_at=key.expires_at,
+    )
     return key, token
 
 

@@ -82,6 +82,7 @@ class ApiKey(models.Model):
     digest = models.CharField(max_length=80, unique=True, editable=False)
     scopes = ArrayField(models.CharField(max_length=10))
     workspace_id = models.UUIDField(null=True, blank=True)
+    tools = ArrayField(models.CharField(max_length=40), default=list, help_text="If any, it works only for these")
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     expires_at = models.DateTimeField(null=True, blank=True)
     last_used_at = models.DateTimeField(null=True, editable=False)

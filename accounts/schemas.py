@@ -8,7 +8,7 @@ from ninja import Schema
 from pydantic import AwareDatetime, Field, StringConstraints
 
 from accounts.callers import Caller
-from accounts.scopes import SCOPES, Role, Scope
+from accounts.scopes import SCOPES, TOOLS, Role, Scope, Tool
 from common.api import Input
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100, pattern=r"^\P{Cc}*$")]
@@ -60,6 +60,7 @@ class KeyIn(Input):
     scopes: list[Scope] | None = Field(None, max_length=len(SCOPES), description="By default read, use and write")
     expires_at: AwareDatetime | None = Field(None, description="By default when the calling key expires, if it does")
     workspace_id: UUID | None = Field(None, description="Limits the key to this workspace")
+    tools: list[Tool] = Field([], max_length=len(TOOLS), description="Limits the key to these MCP tools, and to MCP")
 
 
 class KeyOut(Schema):
@@ -69,6 +70,7 @@ class KeyOut(Schema):
     user: UserOut
     scopes: list[Scope]
     workspace_id: UUID | None
+    tools: list[str]
     created_at: datetime
     expires_at: datetime | None
     last_used_at: datetime | None

@@ -15,6 +15,28 @@ MEANINGS: dict[Scope, str] = {
     "admin": "administer this Roost",
 }
 
+Tool = Literal[
+    "list_workspaces",
+    "create_workspace",
+    "set_workspace_state",
+    "delete_workspace",
+    "run_command",
+    "check_command",
+    "run_code",
+    "list_files",
+    "search_files",
+    "read_file",
+    "write_file",
+    "edit_file",
+    "take_snapshot",
+    "list_snapshots",
+    "restore_snapshot",
+    "fork_workspace",
+    "share_port",
+]
+"""The MCP server's tools, to some of which a key can be limited."""
+TOOLS: tuple[Tool, ...] = get_args(Tool)
+
 
 class Role(models.TextChoices):
     OWNER = "owner"

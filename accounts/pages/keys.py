@@ -15,7 +15,8 @@ from django.views.decorators.http import require_POST
 from accounts import keys, schemas
 from accounts.pages.access import PageRequest, team_page
 from accounts.pages.forms import go_to, parse, refusals_shown_in, status_of, submitted
-from accounts.scopes import MEANINGS, SCOPES
+from accounts.scopes import MEANINGS, SCOPES, TOOLS
+from common import client_env
 
 
 class KeyForm(forms.Form):
@@ -34,6 +35,7 @@ class KeyForm(forms.Form):
         required=False,
         widget=forms.TextInput({"placeholder": "Workspace id (optional)"}),
     )
+    tools = forms.MultipleChoiceField(choices=[(tool, tool) for tool in TOOLS], required=False)
 
 
 @never_cache
@@ -52,6 +54,8 @@ def index(request: PageRequest) -> HttpResponse:
         "form": form,
         "token": token,
         "url": settings.ROOST_URL,
+        "client_env": token and client_env.text(settings.ROOST_URL, token),
+        "tools": TOOLS,
         "keys": keys.visible(request.caller).order_by("-created_at"),
         "scopes": {scope: MEANINGS[scope] for scope in SCOPES if scope in request.caller.scopes},
     }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from environ import FileAwareMapping
 
+from common import client_env
 from machines.layout import Layout
 from roost.host import databases
 from roost.host.errors import HostError
@@ -79,19 +80,7 @@ def read_client(layout: Layout) -> dict[str, str]:
 
 
 def write_client(layout: Layout, url: str, api_key: str) -> None:
-    """Every address that the E2B and Daytona SDKs know is set: for a missing one they send the key to their cloud."""
-    variables = {
-        "ROOST_URL": url,
-        "ROOST_API_KEY": api_key,
-        **dict.fromkeys(["E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"], url),
-        "E2B_DOMAIN": "localhost",
-        "E2B_API_KEY": api_key,
-        "E2B_VALIDATE_API_KEY": "false",
-        **dict.fromkeys(["DAYTONA_API_URL", "DAYTONA_V0_API_URL", "DAYTONA_V2_API_URL"], f"{url}/daytona"),
-        "DAYTONA_API_KEY": api_key,
-    }
-    lines = (f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
-    write_private(client_file(layout), "".join(lines))
+    write_private(client_file(layout), client_env.text(url, api_key))
     if "SUDO_UID" in os.environ:  # whoever ran `sudo roost up` wants to source it
         os.chown(client_file(layout), int(os.environ["SUDO_UID"]), -1)
 
