@@ -9,6 +9,7 @@ urlpatterns = [
     path("healthz", health.healthz),
     path("readyz", health.readyz),
     path("metrics", metrics.metrics),
+    path("", include("gateways.daytona.urls")),
     path("admin/", admin.site.urls),
     path("accounts/", include("accounts.allauth_urls")),
     path("", include("accounts.urls")),

@@ -123,7 +123,8 @@ def install(mime_type: str, describe: Any) -> None:
     formatter.active_types = [*formatter.active_types, mime_type]
 
 
-install("application/vnd.roost.table+json", table)
-install("application/vnd.roost.chart+json", chart)
-if os.environ.get("ROOST_SHOW_SAVED_IMAGES"):
-    show_saved_images()
+if get_ipython():  # a plain program only borrows `chart`
+    install("application/vnd.roost.table+json", table)
+    install("application/vnd.roost.chart+json", chart)
+    if os.environ.get("ROOST_SHOW_SAVED_IMAGES"):
+        show_saved_images()

@@ -2,6 +2,7 @@
 
 from roost.settings.base import *
 from roost.settings.billing import *
+from roost.settings.daytona import *
 from roost.settings.e2b import *
 from roost.settings.hosts import *
 from roost.settings.images import *

@@ -30,6 +30,7 @@ INSTALLED_APPS = [
     "workspaces",
     "previews",
     "terminals",
+    "gateways.daytona",
     "gateways.e2b",
     "django.contrib.admin",
     "django.contrib.auth",

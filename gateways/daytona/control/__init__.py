@@ -1,0 +1,1 @@
+"""The routes about sandboxes, snapshots and volumes."""

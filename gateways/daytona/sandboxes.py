@@ -1,0 +1,97 @@
+"""Finding and making sandboxes. Every workspace of the team is one."""
+
+from contextlib import suppress
+from uuid import UUID
+
+from django.db import transaction
+
+from accounts.callers import Caller
+from accounts.scopes import Scope
+from billing import quota
+from common.db import db
+from common.errors import NotFound
+from gateways.daytona import snapshots
+from gateways.daytona.models import Sandbox
+from gateways.daytona.orders import SandboxIn
+from workspaces import access, creation
+from workspaces.guests import Guest
+from workspaces.images import builds
+from workspaces.images.schemas import ImageIn
+from workspaces.models import ImageBuild, Workspace
+from workspaces.schemas import WorkspaceIn
+
+DEFAULT_IMAGE = "code"
+
+
+def workspace(caller: Caller, reference: str, scope: Scope = "read") -> Workspace:
+    try:
+        return access.workspace(caller, reference, scope)
+    except NotFound:
+        if (sandbox := by_id(caller, reference)) and sandbox.workspace_id:
+            return access.workspace(caller, sandbox.workspace_id, scope)
+        raise
+
+
+async def reach(caller: Caller, reference: str, *, exporting: bool = False) -> Guest:
+    guest = Guest(caller, await db(workspace, caller, reference, "use"), exporting=exporting)
+    await guest.wake()
+    return guest
+
+
+def by_id(caller: Caller, reference: str) -> Sandbox | None:
+    with suppress(ValueError):
+        return Sandbox.objects.filter(team=caller.team, pk=UUID(reference)).select_related("build__host").first()
+    return None
+
+
+def waiting_for_image(caller: Caller, reference: str) -> Sandbox | None:
+    sandbox = by_id(caller, reference)
+    if sandbox is None or sandbox.workspace_id or not sandbox.build:
+        return None
+    caller.require("read")
+    return sandbox
+
+
+def of(row: Workspace) -> Sandbox:
+    """Unsaved, if Daytona's SDK has never changed it."""
+    return getattr(row, "daytona", None) or Sandbox(id=row.id, team_id=row.team_id, workspace_id=row.id)
+
+
+def stored(row: Workspace, **changes: object) -> Sandbox:
+    new = {"id": row.id, "team_id": row.team_id, **changes}
+    return Sandbox.objects.update_or_create(workspace=row, defaults=changes, create_defaults=new)[0]
+
+
+@transaction.atomic
+def create(caller: Caller, order: SandboxIn) -> Sandbox:
+    """Without a workspace, if its image must be built first."""
+    caller.require("write")
+    quota.lock(caller.team.id)
+    sandbox = Sandbox(team=caller.team, **order.for_sandbox())
+    recipe = order.build_info
+    if recipe and not access.images(caller).filter(name=recipe.image_name).exists():
+        WorkspaceIn(**order.for_workspace(caller))  # a mistake is refused before the build, not after it
+        begun = builds.visible(caller).filter(name=recipe.image_name, state__in=ImageBuild.PENDING).first()
+        sandbox.build = begun or builds.start(caller, ImageIn(name=recipe.image_name, dockerfile=recipe.dockerfile))
+        sandbox.order = order.model_dump(exclude_unset=True)
+    else:
+        sandbox.workspace = _make_workspace(caller, order)
+        sandbox.id = sandbox.workspace.id
+    sandbox.save(force_insert=True)
+    return sandbox
+
+
+@transaction.atomic
+def finish(caller: Caller, sandbox: Sandbox) -> Workspace:
+    """Once its image is ready. The SDK's next look does this, so a client that has given up is not billed."""
+    quota.lock(caller.team.id)
+    sandbox.refresh_from_db()
+    if sandbox.workspace_id is None:
+        sandbox.workspace, sandbox.order = _make_workspace(caller, SandboxIn(**sandbox.order)), {}
+        sandbox.save()
+    return workspace(caller, str(sandbox.id))
+
+
+def _make_workspace(caller: Caller, order: SandboxIn) -> Workspace:
+    name = order.build_info.image_name if order.build_info else order.snapshot or DEFAULT_IMAGE
+    return creation.create(caller, WorkspaceIn(**snapshots.start_from(caller, name) | order.for_workspace(caller)))

@@ -1,0 +1,36 @@
+from datetime import timedelta
+
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from common.celery import app
+from gateways.daytona.models import Sandbox
+from workspaces.models import Workspace
+from workspaces.states import State
+from workspaces.transitions import Unchanged, changing
+
+UNCLAIMED_FOR = timedelta(days=1)
+
+
+@app.task
+def run_timers() -> None:
+    """Auto-stop follows Roost's own idle timer, which has suspended the workspace."""
+    now = timezone.now()
+    idle = Workspace.objects.filter(daytona__stops_when_idle=True, state=State.SUSPENDED, only_if_idle=True)
+    _want(idle, State.STOPPED, "Its auto-stop interval has passed.")
+    stopped = Workspace.objects.filter(
+        state__in=[State.STOPPED, State.ARCHIVED],
+        daytona__auto_delete_minutes__gte=0,
+        moved_at__lte=now - F("daytona__auto_delete_minutes") * timedelta(minutes=1),
+    )
+    _want(stopped, State.DELETED, "Its auto-delete interval has passed.")
+    abandoned = Q(workspace=None, created_at__lt=now - UNCLAIMED_FOR)
+    Sandbox.objects.filter(abandoned | Q(workspace__state=State.DELETED)).delete()
+
+
+def _want(workspaces: QuerySet[Workspace], state: State, reason: str) -> None:
+    for workspace in workspaces:
+        with changing(workspace) as change:
+            if change.workspace.run != workspace.run:
+                raise Unchanged
+            change.want(state, reason)

@@ -1,0 +1,3 @@
+"""The routes and sockets that act inside a sandbox."""
+
+TOOLBOX = "/toolbox/{id}"

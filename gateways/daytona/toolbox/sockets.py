@@ -1,0 +1,85 @@
+"""What the toolbox's WebSockets share: who opened one, and how it ends."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from django.http import QueryDict
+
+from accounts import revocation, sockets
+from billing import throttle
+from common.errors import RoostError
+from common.racing import first
+from common.streams import Receive, Scope, Send
+from gateways import conventions
+from gateways.daytona.sandboxes import reach
+from terminals.flow import Typed
+from terminals.seats import Seats
+from workspaces.guests import Guest
+
+_FAREWELL_S = 5
+_MAX_REASON_BYTES = 123
+_seats = Seats(256, "A sandbox has at most {} sockets. Close some.")
+
+
+class Socket:
+    """Subclasses say what to do in `serve`, which returns the close code."""
+
+    def __init__(self, scope: Scope, send: Send) -> None:
+        self.route: dict[str, str] = scope["url_route"]["kwargs"]
+        self.query = QueryDict(scope["query_string"]).dict()
+        self.subprotocols: list[str] = scope.get("subprotocols") or []
+        self._send = send
+        self._inbox = Typed()
+
+    async def serve(self, guest: Guest) -> int:
+        raise NotImplementedError
+
+    async def report(self, error: RoostError) -> None:
+        """For protocols that can say more than fits in the close frame."""
+
+    async def read(self) -> bytes:
+        item = await self._inbox.get()
+        assert isinstance(item, bytes)
+        return item
+
+    async def write(self, data: bytes) -> None:
+        await self._send({"type": "websocket.send", "bytes": data})
+
+    async def write_json(self, **message: object) -> None:
+        await self._send({"type": "websocket.send", "text": json.dumps(message)})
+
+    async def _listen(self, receive: Receive) -> int:
+        while (message := await receive())["type"] != "websocket.disconnect":
+            if message["type"] == "websocket.receive":
+                await self._inbox.put(message.get("bytes") or (message.get("text") or "").encode())
+        return 1000
+
+    @classmethod
+    def as_asgi(cls) -> Callable[[Scope, Receive, Send], Awaitable[None]]:
+        async def application(scope: Scope, receive: Receive, send: Send) -> None:
+            try:
+                caller = await sockets.caller_of(scope)
+            except RoostError:
+                return await send({"type": "websocket.close"})
+            socket = cls(scope, send)
+            await send({"type": "websocket.accept", "subprotocol": next(iter(socket.subprotocols), None)})
+
+            async def work() -> int:
+                await throttle.check(caller)
+                async with revocation.watching(caller):
+                    guest = await reach(caller, socket.route["id"])
+                    with _seats.taken(guest.workspace.id):
+                        return await socket.serve(guest)
+
+            try:
+                code, reason = await first(work(), socket._listen(receive)), ""
+            except Exception as failure:
+                error = conventions.explained(failure)
+                with suppress(TimeoutError):  # a client that has stopped reading is closed all the same
+                    await asyncio.wait_for(socket.report(error), _FAREWELL_S)
+                code, reason = 4000 + error.status, error.message.encode()[:_MAX_REASON_BYTES].decode(errors="ignore")
+            return await send({"type": "websocket.close", "code": code, "reason": reason})
+
+        return application
