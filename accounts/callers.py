@@ -29,7 +29,7 @@ class Caller:
     @property
     def scopes(self) -> frozenset[Scope]:
         """A key never does more than its user may do today."""
-        granted = GRANTED[self.role] | {"admin"} if self.user.is_staff else GRANTED[self.role]
+        granted: set[Scope] = {*GRANTED[self.role], "admin"} if self.user.is_staff else {*GRANTED[self.role]}
         return frozenset(scope for scope in granted if self.key is None or scope in self.key.scopes)
 
     @property

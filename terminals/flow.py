@@ -35,12 +35,12 @@ class Typed:
     """
 
     def __init__(self) -> None:
-        self._items: deque[bytes] = deque()
+        self._items: deque[bytes | Message] = deque()
         self._size: Message | None = None
         self._bytes = 0
         self._filled, self._drained = asyncio.Event(), asyncio.Event()
 
-    async def put(self, item: bytes) -> None:
+    async def put(self, item: bytes | Message) -> None:
         while self._bytes >= INPUT_BUFFER_BYTES:
             self._drained.clear()
             await self._drained.wait()

@@ -29,7 +29,7 @@ MAX_SHARES_PER_WORKSPACE = 100
 class ShareIn(Input):
     terminal: protocol.Name = "main"
     writable: bool = False
-    expires_in_s: int = Field(3600, ge=1, le=7 * 86400)
+    expires_in_s: int = Field(default=3600, ge=1, le=7 * 86400)
 
 
 def _unexpired() -> QuerySet[Share]:

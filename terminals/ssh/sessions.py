@@ -72,7 +72,7 @@ async def _attach(session: Session, caller: Caller, workspace: Workspace, termin
             if isinstance(item, bytes):
                 await bridge.type(item)
             elif "cols" in item:
-                await bridge.resize(item["cols"], item["rows"])
+                bridge.resize(item["cols"], item["rows"])
         while True:
             await asyncio.Event().wait()
 

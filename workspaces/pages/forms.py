@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from accounts.callers import Caller
 from accounts.pages.forms import parse
 from networking.forms import MODES
-from workspaces import access, creation, hosts
+from workspaces import access, hosts
 from workspaces.models import Host, Volume, Workspace
 from workspaces.pages import fields
 from workspaces.schemas import MountIn, VolumeIn, WorkspaceIn, WorkspacePatch
@@ -33,7 +33,7 @@ def _sizing(host: Host, current: Workspace | WorkspaceIn) -> dict[str, forms.Fie
         "memory_mib": fields.numbers(
             "Memory", sorted([*memories, current.memory_mib]), fields.mebibytes, initial=current.memory_mib
         ),
-        "disk_gib": forms.IntegerField(label="Disk (GiB)", initial=current.disk_gib or creation.DEFAULT_DISK_GIB),
+        "disk_gib": forms.IntegerField(label="Disk (GiB)", initial=current.disk_gib or hosts.DEFAULT_DISK_GIB),
         "idle_timeout_s": fields.numbers(
             "Suspend when idle", timeouts, fields.idle_timeout, initial=current.idle_timeout_s
         ),
