@@ -35,7 +35,7 @@ class Gone(RoostError):
     status, code = 502, "sandbox_gone"
 
     def __init__(self) -> None:
-        super().__init__("The sandbox was not found. It has been killed or paused, or has reached its timeout.")
+        super().__init__("The sandbox was not found: the sandbox was killed or reached its end of life, or is paused.")
 
 
 class Unsupported(RoostError):
@@ -67,7 +67,7 @@ def status_of(error: RoostError) -> int:
 
 
 def as_json(error: RoostError) -> Json:
-    return {"code": status_of(error), "message": error.message, "error_code": error.code}
+    return {"code": status_of(error), "message": error.message}
 
 
 def refusal(error: RoostError) -> JsonResponse:

@@ -24,7 +24,7 @@ _FRAME = struct.Struct("!BI")
 _LAST = 2
 _CODES = {400: "invalid_argument", 401: "unauthenticated", 403: "permission_denied", 404: "not_found"}
 _CODES |= {409: "failed_precondition", 413: "invalid_argument", 429: "resource_exhausted", 501: "unimplemented"}
-_CODES |= {503: "unavailable"}
+_CODES |= {502: "unavailable", 503: "unavailable"}
 
 urlpatterns: list[URLPattern] = []
 
@@ -133,8 +133,6 @@ def _stream(messages: AsyncGenerator[Json, None]) -> StreamingHttpResponse:
             try:
                 async for message in messages:
                     yield frame(0, message)
-            except wire.Gone:
-                raise  # the connection is cut, upon which the SDK asks whether the sandbox still runs
             except Exception as error:
                 yield frame(_LAST, {"error": _error(wire.explained(error))})
             else:
