@@ -19,6 +19,7 @@ urlpatterns = [
     path("", include("billing.urls")),
     path("", include("networking.urls")),
     path("", include("previews.urls")),
+    path("", include("workspaces.pages.images")),
     path("", include("workspaces.pages.network")),
     path("", include("workspaces.pages.files")),
     path("", include("workspaces.pages.activity")),

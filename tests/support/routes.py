@@ -107,7 +107,7 @@ def furnish(stack, team, workspace):
         "members": team.api.get("/me").json()["user"]["id"],
         "invoices": invoice,
         "images": f"{MARK}-made",
-        "image-builds": build,
+        **dict.fromkeys(["image-builds", "builds"], build),
         "uploads": made("/uploads"),
         "previews": link,
         "links": link,

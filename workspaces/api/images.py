@@ -4,8 +4,8 @@ from typing import Any
 from uuid import UUID
 
 from django.http import HttpResponseBase
-from ninja import Query, Router, Schema, Status
-from pydantic import Field, ValidationError
+from ninja import Query, Router, Status
+from pydantic import ValidationError
 
 from accounts.callers import ApiRequest
 from common import streams
@@ -15,17 +15,13 @@ from common.errors import Invalid, RoostError
 from common.lookup import found
 from workspaces import access
 from workspaces.images import builds, catalog, uploads
-from workspaces.images.schemas import BuildOut, ImageIn, ImageOut, LogPage, ManyIn, Outcome, UploadOut
+from workspaces.images.schemas import BuildOut, ImageIn, ImageOut, LogPage, ManyIn, Outcome, Position, UploadOut
 from workspaces.models import ImageBuild
 
 router = Router(tags=["images"])
 
 IMAGE = "/images/{path:name}"
 MADE = {201: ImageOut, 202: BuildOut}
-
-
-class Position(Schema):
-    offset: int = Field(0, ge=0, lt=2**31, description="The `next_offset` of the previous part")
 
 
 async def _made(build: ImageBuild, wait: bool) -> Status[Any]:

@@ -149,6 +149,10 @@ class Outcome(BaseModel):
     error: dict[str, Any] | None = Field(None, description="`code` and `message`, if it was refused or has failed")
 
 
+class Position(BaseModel):
+    offset: int = Field(0, ge=0, lt=2**31, description="The `next_offset` of the previous part")
+
+
 class LogPage(BaseModel):
     text: str
     next_offset: int

@@ -28,6 +28,7 @@ class Size(BaseModel):
 def new(request: PageRequest) -> HttpResponse:
     request.caller.require("write")
     form = CreateForm(submitted(request), request.caller)
+    form.initial["image"] = request.GET.get("image", form.fields["image"].initial)
     if form.is_valid():
         with refusals_shown_in(form):
             return redirect("workspaces:detail", _create(request.caller, form).id)
