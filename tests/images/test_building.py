@@ -13,6 +13,18 @@ from tests.images.making import entry, symlink, tar
 from tests.support import eventually, run
 
 STAMP = "head -c 8 /dev/urandom | od -An -tx8"
+LOCAL_PACKAGES = r"""
+set -e; cd /tmp; mkdir -p deb/DEBIAN greeting-1.dist-info
+printf 'Package: greeter\nVersion: 1\nArchitecture: all\nMaintainer: a\nDescription: a\n' >deb/DEBIAN/control
+dpkg-deb --build deb greeter.deb
+(cat deb/DEBIAN/control; echo Filename: greeter.deb; echo Size: $(wc -c <greeter.deb)) >Packages
+echo SHA256: $(sha256sum <greeter.deb | cut -c-64) >>Packages
+sudo rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] file:/tmp ./' | sudo tee /etc/apt/sources.list
+echo 'print("hello")' >greeting.py; touch greeting-1.dist-info/RECORD
+printf 'Metadata-Version: 2.1\nName: greeting\nVersion: 1\n' >greeting-1.dist-info/METADATA
+printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\n' >greeting-1.dist-info/WHEEL
+python3 -m zipfile --create greeting-1-py3-none-any.whl greeting.py greeting-1.dist-info
+"""
 
 
 def build(api, name, dockerfile=None, **body):
@@ -129,9 +141,11 @@ def test_a_build_outlives_its_worker(image_stack, api, busybox, name):
 
 
 @pytest.mark.slow
-def test_the_built_in_image_is_a_base(api, name, make_workspace):
-    ok(api.post("/images", json={"name": name, "steps": [{"run": "sudo touch /etc/built"}], "runtime": "gvisor"}))
+def test_apt_and_pip_install_on_the_built_in_image(api, name, make_workspace):
+    steps = [{"run": LOCAL_PACKAGES}, {"apt": "greeter"}, {"pip": ["/tmp/greeting-1-py3-none-any.whl"]}]
+    ok(build(api, name, steps=steps, runtime="gvisor", network={"mode": "none"}))
 
-    result = run(api, make_workspace(image=name), "ls /etc/built; pwd; sudo id -u; command -v sudo")
+    checks = "dpkg-query --show greeter; python3 -c 'import greeting'; pwd; sudo id -u; command -v sudo"
+    result = run(api, make_workspace(image=name), checks)
 
-    assert result["stdout"] == "/etc/built\n/home/user\n0\n/usr/bin/sudo\n"
+    assert result["stdout"] == "greeter\t1\nhello\n/home/user\n0\n/usr/bin/sudo\n"

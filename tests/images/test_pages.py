@@ -1,6 +1,5 @@
 """The Images page, in a browser."""
 
-
 from playwright.sync_api import expect
 
 from tests.pages.browsing import complaints_of, confirm, sign_in

@@ -39,7 +39,7 @@ from workspaces.worker.lease import leased
 
 log = logging.getLogger(__name__)
 
-AT_ONCE = 3
+AT_ONCE, AT_ONCE_FOR_A_TEAM = 4, 3
 MAX_ATTEMPTS = 3
 UNFINISHED_KEPT = timedelta(hours=1)
 """How long the steps of a failed build stay cached, for whoever is mending it."""
@@ -117,7 +117,9 @@ def _take_next(slot: int) -> bool:
     """The oldest build of the team that has the fewest running, so that a long list does not hold up other teams."""
     rows = list(pending().order_by("created_at").values_list("pk", "team_id", "state"))
     running = Counter(team for _, team, state in rows if state == State.RUNNING)
-    for build_id, _, _ in sorted(rows, key=lambda row: running[row[1]]):
+    for build_id, team, state in sorted(rows, key=lambda row: running[row[1]]):
+        if state == State.QUEUED and running[team] >= AT_ONCE_FOR_A_TEAM:
+            continue
         with leased(build_id) as had:
             if had and (build := pending().filter(pk=build_id).first()):
                 _carry_out(build, slot)
