@@ -5,7 +5,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.contrib.sessions.backends.base import SessionBase
-from django.db.models import OuterRef, Subquery
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 from django.utils import timezone
 
@@ -13,6 +13,7 @@ from accounts import tokens
 from accounts.models import ApiKey, Membership, Team, User
 from accounts.scopes import GRANTED, MEANINGS, Scope
 from common.errors import Forbidden, NotFound, Unauthenticated
+from common.prepared import Prepared
 
 SESSION_TEAM = "team_id"
 LAST_USED_PRECISION = timedelta(minutes=1)
@@ -61,7 +62,7 @@ class ApiRequest(HttpRequest):
 
 def from_token(token: str, *, for_tools: bool = False) -> Caller:
     """A key that is limited to some MCP tools opens nothing else, or its holder could go round the limit."""
-    caller = _with_key(digest=tokens.digest(token))
+    caller = _with_key(_key_with_digest.first(tokens.digest(token)))
     if caller.key and caller.key.tools and not for_tools:
         raise Forbidden("This key is limited to some MCP tools, so it works only at /mcp.", code="tools_only")
     return caller
@@ -69,22 +70,30 @@ def from_token(token: str, *, for_tools: bool = False) -> Caller:
 
 def from_key(key_id: UUID) -> Caller:
     """For a credential that was derived from this key, and has been checked."""
-    return _with_key(pk=key_id)
+    return _with_key(_keys().filter(pk=key_id).first())
 
 
-def _with_key(**which: object) -> Caller:
-    """One query, and once a minute a second one to note the use."""
+def _keys() -> QuerySet[ApiKey]:
     role = Membership.objects.filter(team=OuterRef("team"), user=OuterRef("user")).values("role")
-    keys = ApiKey.objects.select_related("user", "team").annotate(role=Subquery(role))
-    key = keys.filter(**which).first()
+    return ApiKey.objects.select_related("user", "team").annotate(role=Subquery(role))
+
+
+@Prepared
+def _key_with_digest(digest: str) -> QuerySet[ApiKey]:
+    return _keys().filter(digest=digest)
+
+
+def _with_key(key: ApiKey | None) -> Caller:
+    """Once a minute it notes the use."""
     if key is None:
         raise Unauthenticated("This API key is not known here. Create one on the dashboard's API keys page.")
-    if reason := why_key_ended(key) or why_user_left(key.user, key.role):
+    role = vars(key)["role"]
+    if reason := why_key_ended(key) or why_user_left(key.user, role):
         raise Unauthenticated(reason)
     now = timezone.now()
     if key.last_used_at is None or now - key.last_used_at > LAST_USED_PRECISION:
         ApiKey.objects.filter(pk=key.pk).update(last_used_at=now)
-    return Caller(key.user, key.team, key.role, key)
+    return Caller(key.user, key.team, role, key)
 
 
 def from_session(user: User, session: SessionBase, team_id: UUID | None = None) -> Caller:

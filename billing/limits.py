@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from uuid import UUID
 
 from billing.models import Account, IsolationPolicy, Plan
+from common.prepared import Prepared
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,12 @@ def title(name: str) -> str:
     return words if words.startswith("vCPU") else words[0].upper() + words[1:]
 
 
+_account = Prepared(lambda team_id: Account.objects.select_related("plan").filter(pk=team_id))
+_isolation_policy = Prepared(lambda: IsolationPolicy.objects.all())
+
+
 def account_of(team_id: UUID) -> Account:
-    return Account.objects.select_related("plan").get(pk=team_id)
+    return _account.get(team_id)
 
 
 def in_force(account: Account) -> Limits:
@@ -54,4 +59,4 @@ def of(team_id: UUID) -> Limits:
 
 
 def forbidden_isolations() -> set[str]:
-    return set(IsolationPolicy.objects.get().forbidden)
+    return set(_isolation_policy.get().forbidden)

@@ -12,6 +12,7 @@ from accounts import keys
 from accounts.callers import Caller
 from accounts.scopes import Scope
 from common.errors import Invalid, NotFound
+from common.prepared import Prepared
 from workspaces.models import Image, Volume, Workspace
 from workspaces.models.workspaces import PRESENT
 
@@ -20,15 +21,28 @@ M = TypeVar("M", bound=Model)
 
 def workspaces(caller: Caller) -> QuerySet[Workspace]:
     caller.require("read", caller.workspace_id)
-    rows = Workspace.objects.filter(PRESENT, team=caller.team).select_related("host")
+    rows = _workspaces_of(caller.team.id)
     return rows.filter(pk=caller.workspace_id) if caller.workspace_id else rows
 
 
 def workspace(caller: Caller, reference: UUID | str, scope: Scope = "read") -> Workspace:
     """By id or by name."""
-    row = named(Workspace.objects.filter(PRESENT, team=caller.team).select_related("host"), "workspace", reference)
+    try:
+        row = _workspace_with_id.first(caller.team.id, UUID(str(reference)))
+    except ValueError:
+        row = None
+    row = row or named(_workspaces_of(caller.team.id), "workspace", reference)
     caller.require(scope, row.id)
     return row
+
+
+def _workspaces_of(team_id: UUID) -> QuerySet[Workspace]:
+    return Workspace.objects.filter(PRESENT, team=team_id).select_related("host")
+
+
+@Prepared
+def _workspace_with_id(team_id: UUID, workspace_id: UUID) -> QuerySet[Workspace]:
+    return _workspaces_of(team_id).filter(pk=workspace_id)
 
 
 @receiver(keys.limiting_to_workspace)

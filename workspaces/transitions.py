@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts.callers import Caller
@@ -13,6 +14,7 @@ from billing import metering, quota
 from common import notices
 from common.celery import wake
 from common.errors import NotFound
+from common.prepared import Prepared
 from workspaces.models import Event, Host, Workspace
 from workspaces.states import AWAKE, DEADLINES_S, GONE, MOVES, OFF, PASSING, ROUTES, Memory, State
 
@@ -191,14 +193,18 @@ class Unchanged(Exception):
     """Raise it inside `changing` to leave the workspace as it was."""
 
 
+@Prepared
+def _locked(workspace_id: UUID) -> QuerySet[Workspace]:
+    return Workspace.objects.select_for_update(of=["self"], no_key=True).select_related("host").filter(pk=workspace_id)
+
+
 @contextmanager
 def changing(workspace: Workspace, caller: Caller | None = None) -> Iterator[Change]:
     """Lock the team and then the workspace, and save at the end. `change.workspace` is the row as it is now."""
     try:
         with transaction.atomic():
             quota.lock(workspace.team_id)
-            rows = Workspace.objects.select_for_update(of=["self"], no_key=True).select_related("host")
-            change = Change(rows.get(pk=workspace.pk), caller)
+            change = Change(_locked.get(workspace.pk), caller)
             yield change
             change.save()
     except Unchanged:

@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 from django.db import OperationalError
 
 from common import notices
 from common.db import db
 from common.errors import NotFound, Unavailable
+from common.prepared import Prepared
 from workspaces.cluster import placement
 from workspaces.models import Volume, Workspace
 from workspaces.models.owned import Owned
@@ -20,16 +22,20 @@ TIMEOUT_S = 600
 _LOOK_EVERY_S = 2
 
 
+@cache
+def _by_id(kind: type[Owned]) -> Prepared[Any]:
+    return Prepared(lambda row_id: kind._default_manager.select_related("host").filter(pk=row_id))
+
+
 async def until(row: R, done: Callable[[R], bool], timeout_s: float = TIMEOUT_S) -> R:
     """The row as it is when `done` first holds, which may be the one given."""
     if done(row):
         return row
-    rows = type(row)._default_manager.select_related("host")
     try:
         async with asyncio.timeout(timeout_s), notices.subscribe(row.topic) as subscription:
             while True:
                 try:
-                    if done(row := await db(rows.get, pk=row.pk)):
+                    if done(row := await db(_by_id(type(row)).get, row.pk)):
                         return row
                 except OperationalError:
                     pass  # the work goes on when the database is back

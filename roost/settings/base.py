@@ -71,7 +71,8 @@ STATICFILES_DIRS = [_assets / "static"]
 SERVESTATIC_USE_FINDERS = True
 
 DATABASES = {"default": env.db_url("DATABASE_URL", default="postgres:///roost", engine="roost.postgres")}
-DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {
+DATABASES["default"].setdefault("OPTIONS", {})["prepare_threshold"] = 5  # for common.prepared alone
+DATABASES["default"]["OPTIONS"]["pool"] = {
     "min_size": 1,
     "max_size": 24,
     # Left alone, the pool doubles its pause for as long as an outage lasts, and is back minutes after the database.

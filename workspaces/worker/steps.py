@@ -3,11 +3,14 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from uuid import UUID
 
 from django.conf import settings
 from django.db import OperationalError
+from django.db.models import QuerySet
 
+from common.prepared import Prepared
 from machines.errors import GuestUnreachable, MachineError
 from machines.runtimes.base import Status
 from workspaces import network, volumes
@@ -25,18 +28,21 @@ from workspaces.worker.mounts import Mounts
 log = logging.getLogger(__name__)
 
 
+@Prepared
+def _pending(workspace_id: UUID, host_name: str) -> QuerySet[Workspace]:
+    return Workspace.objects.filter(PENDING, pk=workspace_id, host__name=host_name).select_related("host")
+
+
 def advance(workspace_id: UUID) -> None:
     """Take steps until the workspace has settled."""
-    pending = Workspace.objects.filter(PENDING, pk=workspace_id, host__name=settings.ROOST_HOST_NAME).select_related(
-        "host"
-    )
+    pending = partial(_pending.first, workspace_id, settings.ROOST_HOST_NAME)
     while True:
         with leased(workspace_id) as had:
             if not had:
                 return
-            while workspace := pending.first():
+            while workspace := pending():
                 _take_step(workspace)
-        if not pending.exists():  # a wake-up may have found the lease held, after the last look above
+        if not pending():  # a wake-up may have found the lease held, after the last look above
             return
 
 
