@@ -40,7 +40,7 @@ async def run(stream: Stream, max_output_bytes: int = DEFAULT_OUTPUT_BYTES, **sp
 @operation("commands.warm")
 async def warm(stream: Stream) -> None:
     """Fill the caches that a first command would wait for. It is kept out of the table, so no owner ever sees it."""
-    command = PlainCommand(Spec.parse({"command": "true"}), False)
+    command = PlainCommand(Spec.parse({"command": "true", "timeout_s": 20}), False)
     await command.ended.wait()
     command.result(DEFAULT_OUTPUT_BYTES)
 

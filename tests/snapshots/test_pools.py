@@ -1,3 +1,4 @@
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -96,3 +97,23 @@ def test_a_new_installation_has_pools_and_a_shutdown_leaves_no_spare_running():
         assert stack.stop() == 0
         assert not any(Cgroup(stack.layout, spare).pids() for spare in spares)
         assert not stack.layout.sockets.exists()
+
+
+@on_runtimes("gvisor")
+def test_a_seed_has_nothing_of_the_workspace_that_it_was_saved_from(stack, roost, runtime):
+    def seeds():
+        return set(stack.layout.image("").glob("*/seed-*"))
+
+    before, shape = seeds(), {"runtime": runtime, "max_processes": 777}
+    roost.workspace(**shape)
+    assert seeds() == before
+    secret = f"secret{roost.labels['test']}"
+    roost.output(roost.workspace(**shape, name=secret, env={"A": secret}), "echo $A >note")
+    [seed] = seeds() - before
+    saved_memory = seed / ("memory.img" if runtime == "microvm" else "pages.img")
+    assert secret.encode() not in saved_memory.read_bytes()
+    assert roost.output(roost.workspace(**shape), "ls; echo $A; grep -c secret /etc/hosts; true") == "0"
+
+    os.truncate(saved_memory, 0)
+    assert roost.workspace(**shape)["memory_lost"] == ""
+    assert not seed.exists()

@@ -9,13 +9,12 @@ from django.db import transaction
 from billing import limits
 from machines import runtimes, store
 from machines.errors import MachineError
-from machines.network import links
 from machines.runtimes.base import Status
 from workspaces import capacity, hosts, pools
-from workspaces.guests import agent_of
 from workspaces.models import Host, Pool, Spare
+from workspaces.worker import seeds
 from workspaces.worker.lease import leased
-from workspaces.worker.machine import runtime_of, setup_of, spec_of
+from workspaces.worker.machine import runtime_of, spec_of
 
 log = logging.getLogger(__name__)
 
@@ -75,15 +74,9 @@ def _boot(pool: Pool) -> None:
     with transaction.atomic():
         blank.slot = hosts.free_slot(pool.host)
         spare = pool.host.spares.create(id=blank.id, slot=blank.slot, runtime=pool.runtime, shape=pools.shape_of(blank))
-    runtime, spec, agent = runtime_of(blank), spec_of(blank), agent_of(blank)
-    runtime.create(spec)
-    runtime.start(spec)
-    # A rehearsal of what its first request will ask. Quiesced again, it turns work away until it has an owner.
-    link = links.for_guest(spec.id, private_network=False) if runtime.capabilities.network_interface else None
-    agent.call_blocking("network.configure", {"hostname": blank.hostname, "link": link})
-    agent.call_blocking("setup", setup_of(blank, {}))
-    agent.call_blocking("commands.warm")
-    agent.call_blocking("quiesce")
+    seeds.create(blank)
+    runtime_of(blank).start(spec_of(blank))
+    seeds.rehearse(blank)
     Spare.objects.filter(pk=spare.pk).update(ready=True)
     if pool.error:
         Pool.objects.filter(pk=pool.pk).update(error="")

@@ -20,7 +20,7 @@ from workspaces.models import Setup, Snapshot, Volume, Workspace
 from workspaces.models.workspaces import PENDING
 from workspaces.states import ARCHIVE_FAILED, Memory, State
 from workspaces.transitions import Change, Unchanged, changing
-from workspaces.worker import snapshot_steps, transfers, unpacking
+from workspaces.worker import seeds, snapshot_steps, transfers, unpacking
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, set_up, spec_of, status_of
 from workspaces.worker.mounts import Mounts
@@ -78,12 +78,17 @@ def _reporting(workspace: Workspace) -> Iterator[Change]:
 def _start(workspace: Workspace) -> None:
     disk_only = unpacking.unpack(workspace, _taken(workspace.source)) if workspace.source else ""
     runtime, mounts = runtime_of(workspace), Mounts(workspace)
-    if workspace.started_at and not settings.LAYOUT.machine(str(workspace.id)).exists():
+    is_new = not settings.LAYOUT.machine(str(workspace.id)).exists()
+    if is_new and workspace.started_at:
         raise MachineError("Its disk is missing from this host. Ask the operator to restore it.")  # never a blank one
+    if is_new and not mounts.all:
+        seeds.create(workspace)
     runtime.create(spec_of(workspace))
     has_memory = workspace.state == State.RESUMING or status_of(workspace) != Status.OFF
     mounts.prepare(grow=not has_memory)
     started = runtime.start(spec_of(workspace, mounts.before if has_memory else mounts.after))
+    if is_new and started.memory_lost:
+        seeds.discard(workspace)
     if has_memory:
         refusal = _apply(workspace, mounts)
     else:
