@@ -72,9 +72,14 @@ def images(caller: Caller) -> QuerySet[Image]:
     return Image.objects.filter(Q(team=caller.team) | Q(team=None))
 
 
+@Prepared
+def _image_named(team_id: UUID, name: str) -> QuerySet[Image]:
+    return Image.objects.filter(Q(team=team_id) | Q(team=None), name=name).order_by("team")
+
+
 def image(caller: Caller, name: str) -> Image:
     """A team's own image hides a shared one of the same name."""
-    found = images(caller).filter(name=name.strip().lower()).order_by("team").first()
+    found = _image_named.first(caller.team.id, name.strip().lower())
     if found is None:
         known = ", ".join(images(caller).order_by("team", "name").values_list("name", flat=True)[:10])
         raise Invalid(f"image: there is no image named {name!r}. Some that exist: {known}.", code="unknown_image")

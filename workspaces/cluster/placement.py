@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from billing import limits
 from common.errors import Unavailable
+from common.prepared import Prepared
 from machines.store import RESERVE_BYTES
 from workspaces.models import Copy, Host, Volume, Workspace
 from workspaces.models.hosts import OPEN
@@ -50,6 +51,8 @@ def best(need: Need, *, near: UUID | None = None, or_closed: bool = False) -> Ho
 
     `near` wins whenever it has room. `or_closed` is for those who only want to know what the hosts offer.
     """
+    if (host := _sole.first()) and host.state == "open":
+        return host
     forbidden = limits.forbidden_isolations()
     isolations = [each for each in RUNTIME_OF if RUNTIME_OF[each] == need.runtime] if need.runtime else PREFERENCE
     offered = (When(offering(each), then=rank) for rank, each in enumerate(isolations) if each not in forbidden)
@@ -104,6 +107,12 @@ def lost(host: Host) -> Unavailable:
 def _working() -> QuerySet[Host]:
     """Without those that have joined and not started yet."""
     return Host.objects.filter(memory_mib__gt=0)
+
+
+@Prepared
+def _sole() -> QuerySet[Host]:
+    """Most installations have one host, and ranking it would be a fifth of the work of a create."""
+    return _working().exclude(Exists(_working().exclude(pk=OuterRef("pk"))))
 
 
 def _first(condition: Q) -> ExpressionWrapper:

@@ -6,6 +6,7 @@ Restoring one is quicker than booting. They are a cache, kept in their image's f
 import json
 import logging
 import os
+import secrets
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def discard(workspace: Workspace) -> None:
 
 def rehearse(workspace: Workspace) -> None:
     """Fill the caches that a first request would wait for. The guest learns nothing of the workspace but its shape."""
-    blank = Workspace(name="workspace", memory_mib=workspace.memory_mib, max_processes=workspace.max_processes)
+    blank = Workspace(name=secrets.token_hex(4), memory_mib=workspace.memory_mib, max_processes=workspace.max_processes)
     blank.image_config, agent = workspace.image_config, agent_of(workspace)
     has_card = runtime_of(workspace).capabilities.network_interface
     link = links.for_guest(str(blank.id), private_network=False) if has_card else None

@@ -1,6 +1,7 @@
 """Keeping this host's pools filled. One thread at a time does, so a spare that it finds not ready is a leftover."""
 
 import logging
+import time
 from collections import Counter
 
 from django.conf import settings
@@ -19,12 +20,17 @@ from workspaces.worker.machine import runtime_of, spec_of
 log = logging.getLogger(__name__)
 
 _RETRY_S = 30
+_COURTESY_S = 0.5
+"""Whoever has just taken a spare gets the CPU for a first command before its replacement boots."""
 
 
 def tend() -> float:
     """Throw away what no pool wants, and boot what is missing. Returns how long to wait before the next turn."""
     hosts_here = Host.objects.filter(name=settings.ROOST_HOST_NAME)
     with leased(hosts_here.get().id, wait=True):
+        if not _trim(hosts_here.get()):
+            return 0
+        time.sleep(_COURTESY_S)
         while pool := _trim(hosts_here.get()):
             try:
                 _boot(pool)
