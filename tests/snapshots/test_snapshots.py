@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 
 import pytest
@@ -138,3 +139,14 @@ def test_bad_requests_are_refused_with_their_cause(roost):
         assert roost.refused(where, **body) == code, body
     assert len(roost.get(f"/workspaces?label=test={name}")["items"]) == 2
     assert [item["id"] for item in roost.get(f"{path}/snapshots")["items"]] == [own]
+
+
+def test_a_restore_from_a_snapshot_that_has_lost_its_files_keeps_the_disk(stack, roost):
+    workspace = roost.workspace("container")
+    snapshot = roost.act(workspace, "snapshots")
+    roost.output(workspace, "echo kept >note")
+    shutil.rmtree(stack.layout.snapshot(snapshot["id"]))
+    refusal = roost.post(f"/workspaces/{workspace['id']}/restore", [503], snapshot=snapshot["id"])
+    assert "lost its files" in refusal["message"]
+    roost.act(workspace, "start")
+    assert roost.output(workspace, "cat note") == "kept"

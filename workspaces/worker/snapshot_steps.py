@@ -34,6 +34,10 @@ def advance(snapshot_id: UUID) -> None:
                     _flush(attachment.workspace)
                 _copy_volumes(snapshot)
                 store.sync(_folder(snapshot).parent)
+                # A first attachment since the request may have let a guest's kernel write what was just copied.
+                snapshot.volume.refresh_from_db()
+                disks = [snapshot.disks[0] | {"family": snapshot.volume.family}]
+                Snapshot.objects.filter(pk=snapshot_id).update(disks=disks)
             if snapshot.scheduled:
                 schedule.prune(snapshot)
         if Snapshot.objects.filter(UNUSED, pk=snapshot_id).exists():

@@ -21,6 +21,8 @@ def unpack(workspace: Workspace, snapshot: Snapshot) -> str:
     layout, runtime, mounts = settings.LAYOUT, runtime_of(workspace), Mounts(workspace)
     folder, spec = layout.snapshot(str(snapshot.id)), spec_of(workspace, mounts.all)
     if not folder.exists():
+        if layout.machine(spec.id).exists():  # it can still start from its own disks
+            release(workspace)
         raise MachineError(
             snapshot.reason if not snapshot.size_bytes else f"The snapshot {snapshot} has lost its files."
         )
