@@ -60,13 +60,14 @@ def index(request: PageRequest) -> HttpResponse:
 def timeline(request: PageRequest, **ids: UUID) -> HttpResponse:
     source = _source(request, "read", ids)
     found = page(records.visible(request.caller).filter(**{source.kind: source}), parse(Paging, limit=PAGE_SIZE))
-    entries, context = found["items"], {"source": source, "has_more": bool(found["next_cursor"])}
+    entries, parent = found["items"], None
     if isinstance(source, Workspace):
         entries += access.workspaces(request.caller).filter(parent=source).order_by("-created_at")[:PAGE_SIZE]
         entries += source.events.filter(kind="restore").order_by("-id")[:PAGE_SIZE]
-        context["parent"] = source.parent_id and access.workspaces(request.caller).filter(pk=source.parent_id).first()
+        parent = source.parent_id and access.workspaces(request.caller).filter(pk=source.parent_id).first()
     entries.sort(key=lambda entry: entry.created_at, reverse=True)
-    return render(request, "snapshots/_timeline.html", context | {"entries": entries})
+    context = {"source": source, "entries": entries, "parent": parent, "has_more": bool(found["next_cursor"])}
+    return render(request, "snapshots/_timeline.html", context)
 
 
 @team_page

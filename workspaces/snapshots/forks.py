@@ -34,7 +34,8 @@ def fork(caller: Caller, parent: Workspace, wanted: ForkIn, idempotency_key: str
         hidden.name, hidden.memory = parent.name, True
         snapshot = taking.order(change, hidden)
         change.note("fork", f"{wanted.count} {'child' if wanted.count == 1 else 'children'}")
-    shared = {"on_expiry": parent.on_expiry} | wanted.model_dump(exclude={"count", "name"}, exclude_none=True)
+    shared = wanted.model_dump(exclude={"count", "name"}, exclude_none=True)
+    shared.setdefault("on_expiry", parent.on_expiry)
     shared["labels"] = parent.labels | wanted.labels
     children = []
     for number, key in enumerate(keys, 1):
