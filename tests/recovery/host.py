@@ -103,6 +103,14 @@ def holdings(stack):
     }
 
 
+def wait_holdings(stack, expected):
+    def reached():
+        assert (found := holdings(stack)) == expected, f"{found} is not {expected}"
+        return True
+
+    eventually(reached, 60)
+
+
 def _processes(layout):
     found = []
     for process in Path("/proc").glob("[0-9]*"):

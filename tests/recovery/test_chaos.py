@@ -5,7 +5,6 @@ import os
 import pytest
 
 from tests.recovery import chaos, host, ledger
-from tests.support import eventually
 
 SIZE = [int(number) for number in os.environ.get("ROOST_CHAOS", "140,14,1").split(",")]
 
@@ -23,12 +22,7 @@ def test_kills_lose_nothing_and_leave_nothing(stack, api, runtimes, operations, 
     tally = chaos.run(stack, runtimes, operations, kills, seed)
     print(dict(sorted(tally.items())))
     assert sum(tally[name] for name in chaos.OPERATIONS) == operations
-
-    def back_to_baseline():
-        assert host.holdings(stack) == baseline
-        return True
-
     host.wait_ready(stack)
-    eventually(back_to_baseline, 120)
+    host.wait_holdings(stack, baseline)
     assert api.get("/workspaces").json()["items"] == api.get("/volumes").json()["items"] == []
     assert all(until for spans in ledger.billed_runs(stack).values() for _, until in spans)

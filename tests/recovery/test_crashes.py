@@ -47,7 +47,7 @@ def test_five_workspaces_outlive_the_control_plane_and_are_billed_once(stack, ap
         assert all(runs() for runs in jobs)
     billed = ledger.billed_runs(stack)
     assert [len(billed[workspace["id"]]) for workspace in workspaces] == [2, 1, 1, 1, 1]
-    eventually(lambda: host.holdings(stack) == baseline)
+    host.wait_holdings(stack, baseline)
 
 
 def test_a_step_that_misses_its_deadline_fails_and_leaves_no_guest(stack, api):
@@ -86,12 +86,12 @@ def test_a_guest_with_no_row_is_ended_and_its_files_are_kept_for_a_while(stack):
         disks.create_volume(settings.LAYOUT.volume({volume_id!r}), 1)
         {sweep}
     """)
-    eventually(lambda: host.holdings(stack) == baseline | {"files": sorted([guest_id, volume_id])}, 60)
+    host.wait_holdings(stack, baseline | {"files": sorted([guest_id, volume_id])})
 
     for note in (stack.layout.store / "orphans").iterdir():
         os.utime(note, (0, time.time() - 3601))
     stack.python(sweep)
-    eventually(lambda: host.holdings(stack) == baseline)
+    host.wait_holdings(stack, baseline)
 
 
 def test_a_missing_disk_is_reported_and_not_replaced_by_a_blank_one(stack, api):
