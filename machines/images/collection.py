@@ -12,7 +12,9 @@ from machines.images.records import Record
 from machines.layout import Layout
 from machines.network import control
 
-_KINDS = ("pulled-", "uploaded-", "built-", "step-", "empty-")
+CACHES = ("step-", "empty-")
+"""How the keys begin that no workspace starts from."""
+_KINDS = ("pulled-", "uploaded-", "built-", *CACHES)
 
 
 def job_ids(layout: Layout) -> list[str]:

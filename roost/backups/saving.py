@@ -13,6 +13,7 @@ from machines import archive, store
 from machines.archive import Bucket
 from machines.artifacts import cache, images
 from machines.errors import MachineError
+from machines.images import collection
 from machines.runtimes.base import Status
 from roost.backups import database
 from roost.backups.catalogue import DATABASE, KEYS, Catalogue
@@ -68,7 +69,7 @@ class Backup:
             self._send()
         rebuilt = set(map(images.key_of, images.PACKAGES))
         for folder in (*self._layout.image("").glob("[!.]*"), *self._layout.snapshot("").glob("[!.]*")):
-            if folder.name not in rebuilt:
+            if folder.name not in rebuilt and not folder.name.startswith(collection.CACHES):
                 self._stage_folder(folder)
                 self._send()
 

@@ -26,14 +26,14 @@ from machines.images import collection, importing
 from machines.images.builder import Builder
 from machines.images.dockerfile import Instruction
 from machines.images.errors import ImageError
-from machines.images.job import Job
+from machines.images.job import Job, excluding_collection
 from machines.images.records import Config, Record
 from machines.images.references import Reference
 from machines.images.sandbox import Sandbox
 from networking import policies, sealing
 from workspaces import hosts
 from workspaces.images import builds, catalog, uploads
-from workspaces.models import Image, ImageBuild, Workspace
+from workspaces.models import Host, Image, ImageBuild, Workspace
 from workspaces.models.workspaces import PRESENT
 from workspaces.worker.lease import leased
 
@@ -63,7 +63,8 @@ def collect() -> None:
         with leased(UUID(job_id)) as abandoned:
             if abandoned:
                 collection.discard_job(settings.LAYOUT, job_id)
-    collection.collect(settings.LAYOUT, _needed)
+    if _is_our_store():
+        collection.collect(settings.LAYOUT, _needed)
 
 
 def abandon_all(reason: str) -> None:
@@ -89,6 +90,17 @@ def resume() -> float:
     if pending().exists():
         work()
     return 2
+
+
+def _is_our_store() -> bool:
+    """Under a wrong DATABASE_URL every image would look unused, and an uploaded one cannot be fetched again."""
+    note, host_id = settings.LAYOUT.store / "image-owner.json", str(Host.objects.get(name=settings.ROOST_HOST_NAME).id)
+    with excluding_collection(settings.LAYOUT):
+        if not note.exists():
+            store.write_json(note, {"host": host_id})
+    if not (ours := store.read_json(note) == {"host": host_id}):
+        log.warning("No image is collected: they were made under another database or host name. Else remove %s", note)
+    return ours
 
 
 def _needed() -> tuple[set[str], set[str]]:
