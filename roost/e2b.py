@@ -2,7 +2,6 @@
 
 from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest, HttpResponseBase
-from django.urls import Resolver404
 
 from accounts import callers
 from common.db import db
@@ -33,15 +32,10 @@ class E2bHandler(ApiHandler):
 
     async def _call_view(self, request: HttpRequest) -> HttpResponseBase:
         request.urlconf = "gateways.e2b.envd.urls" if access.target_of(request).port else "gateways.e2b.api"  # type: ignore[attr-defined]
-        try:
-            response = await self._get_response_async(request)  # type: ignore[attr-defined]
-        except Resolver404:
-            response = None
-        if response is None or response.status_code == 405:
-            response = wire.refusal(wire.Unsupported(f"{request.method} {request.path[:200]}"))
-        response.headers.setdefault("X-Content-Type-Options", "nosniff")
-        response.headers.setdefault("Cache-Control", "no-store")
-        return response
+        return await super()._call_view(request)
+
+    def no_route(self, request: HttpRequest, allowed: str) -> HttpResponseBase:
+        return wire.refusal(wire.Unsupported(f"{request.method} {request.path[:200]}"))
 
 
 _handler = E2bHandler()

@@ -6,7 +6,8 @@ from pydantic import Field
 
 from accounts.callers import Caller
 from billing import limits
-from gateways.e2b.wire import Body, Unsupported
+from gateways.conventions import Body
+from gateways.e2b.wire import Unsupported
 from networking.schemas import NetworkIn
 
 _EVERYTHING = "0.0.0.0/0"

@@ -7,6 +7,7 @@ from accounts.callers import Caller
 from common.db import db
 from common.errors import Forbidden, RoostError, Unauthenticated
 from common.streams import Message, Receive, Scope, Send
+from gateways.conventions import explained
 from gateways.e2b import sandboxes, tokens, wire
 from gateways.e2b.models import Sandbox
 from gateways.e2b.routing import Target
@@ -32,7 +33,7 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
     try:
         await _forward(scope, receive, pass_back)
     except Exception as error:
-        refusal = wire.refusal(wire.explained(error))
+        refusal = wire.refusal(explained(error))
         if scope["type"] == "websocket":
             await send({"type": "websocket.close", "code": 1011})
         elif not started:

@@ -7,9 +7,10 @@ from pydantic import Field
 
 from accounts.callers import Caller
 from common.errors import Invalid
+from gateways.conventions import Body, Json
 from gateways.e2b import templates
 from gateways.e2b.models import TemplateBuild
-from gateways.e2b.wire import Body, Json, Unsupported
+from gateways.e2b.wire import Unsupported
 from machines.images.references import Reference
 from workspaces.images import uploads
 from workspaces.images.schemas import ImageIn

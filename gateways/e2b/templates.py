@@ -9,9 +9,9 @@ from django.db.models import Q, QuerySet
 from accounts.callers import Caller
 from billing import quota
 from common.errors import Invalid, NotFound
+from gateways.conventions import Json
 from gateways.e2b import sandboxes
 from gateways.e2b.models import TemplateBuild
-from gateways.e2b.wire import Json
 from workspaces.images import catalog
 from workspaces.models import Snapshot
 from workspaces.snapshots import records

@@ -5,13 +5,12 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from ninja import NinjaAPI
-from ninja.errors import HttpError, ValidationError
 from ninja.security import APIKeyHeader
 
 from accounts import callers
 from billing import throttle
 from common.db import db
-from common.errors import Invalid
+from gateways.conventions import FAILURES, explained
 from gateways.e2b import wire
 from gateways.e2b.api import sandboxes, snapshots, templates, volumes
 
@@ -31,14 +30,10 @@ for module in (sandboxes, snapshots, templates, volumes):
 
 
 def refuse(request: HttpRequest, error: Any) -> HttpResponse:
-    if isinstance(error, ValidationError):
-        error = wire.invalid(error.errors)
-    elif isinstance(error, HttpError):
-        error = Invalid(f"{error}. Send one JSON object.")
-    return wire.refusal(wire.explained(error))
+    return wire.refusal(explained(error))
 
 
-for kind in (Exception, HttpError, ValidationError):
+for kind in FAILURES:
     api.add_exception_handler(kind, refuse)
 
 urlpatterns = [path("", api.urls)]

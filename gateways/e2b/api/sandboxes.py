@@ -12,10 +12,11 @@ from accounts.callers import ApiRequest, Caller
 from common.api import IdempotencyKey, Paging, page, storable
 from common.db import db
 from common.errors import Invalid, RoostError
+from gateways.conventions import Body, Json
 from gateways.e2b import mounts, network, sandboxes, templates
 from gateways.e2b.api import shapes
 from gateways.e2b.models import Sandbox, TemplateBuild
-from gateways.e2b.wire import Body, Json, Unsupported
+from gateways.e2b.wire import Unsupported
 from workspaces import access, changes, creation, lifecycle, metrics, waiting
 from workspaces.commands import running
 from workspaces.commands.schemas import ExecIn, StartIn

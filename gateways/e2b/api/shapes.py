@@ -6,11 +6,12 @@ from django.http import JsonResponse
 from pydantic import Field
 
 from accounts.callers import Caller
+from gateways.conventions import Body, Json
 from gateways.e2b import routing, sandboxes, tokens
 from gateways.e2b.models import Grant, Sandbox
 from gateways.e2b.network import Egress, Network
 from gateways.e2b.sandboxes import DEFAULT_TIMEOUT_S
-from gateways.e2b.wire import ENVD_VERSION, Body, Json, Seconds
+from gateways.e2b.wire import ENVD_VERSION, Seconds
 from workspaces.schemas import MAX_VOLUMES
 from workspaces.states import State
 

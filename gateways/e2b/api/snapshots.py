@@ -11,10 +11,10 @@ from pydantic import Field
 from accounts.callers import ApiRequest, Caller
 from common.api import Paging, page
 from common.db import db
+from gateways.conventions import Body, Json
 from gateways.e2b import sandboxes, templates
 from gateways.e2b.api import shapes
 from gateways.e2b.models import Sandbox
-from gateways.e2b.wire import Body, Json
 from workspaces.models import Snapshot
 from workspaces.snapshots import forks, taking
 from workspaces.snapshots.schemas import ForkIn, SnapshotIn

@@ -16,11 +16,12 @@ from common.api import Text
 from common.db import db
 from common.errors import Conflict, NotFound, Unauthenticated
 from common.lookup import found
+from gateways.conventions import Body, Json
 from gateways.e2b import recipes, templates, tokens
 from gateways.e2b.api import shapes
 from gateways.e2b.models import TemplateBuild
 from gateways.e2b.templates import DEFAULT_TAG
-from gateways.e2b.wire import ENVD_VERSION, Body, Json
+from gateways.e2b.wire import ENVD_VERSION
 from workspaces.images import builds, uploads
 from workspaces.schemas import Cpu, MemoryMib
 from workspaces.snapshots import taking

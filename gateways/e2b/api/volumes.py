@@ -13,10 +13,10 @@ from common import streams
 from common.api import Text
 from common.db import db
 from common.errors import Conflict, Invalid, NotFound
+from gateways.conventions import Body, Json
 from gateways.e2b import mounts, tokens
 from gateways.e2b.api import shapes
 from gateways.e2b.envd.filesystem import list_all
-from gateways.e2b.wire import Body, Json
 from workspaces import access, volumes, waiting
 from workspaces.files import entries, schemas, transfer
 from workspaces.guests import Guest

@@ -4,9 +4,9 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
 from common.errors import Invalid, NotFound, RoostError, TooLarge
+from gateways.conventions import Body, Json
 from gateways.e2b.envd import rpc
 from gateways.e2b.envd.rpc import Call
-from gateways.e2b.wire import Body, Json
 from workspaces.files import entries, schemas, watchers
 from workspaces.files.schemas import Entry, FileEvent
 from workspaces.guests import Guest

@@ -13,9 +13,9 @@ from django.http import HttpRequest, HttpResponseBase, JsonResponse, StreamingHt
 from common import streams
 from common.errors import Invalid, NotFound, RoostError
 from gateways import charts
+from gateways.conventions import Body, Json
 from gateways.e2b import wire
 from gateways.e2b.envd import access
-from gateways.e2b.wire import Body, Json
 from workspaces.code import cells, contexts, schemas
 from workspaces.guests import Guest
 

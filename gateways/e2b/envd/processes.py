@@ -10,9 +10,9 @@ from typing import Literal
 from pydantic import Base64Bytes
 
 from common.errors import Invalid, NotFound, RoostError
+from gateways.conventions import Body, Json
 from gateways.e2b.envd import rpc
 from gateways.e2b.envd.rpc import Call
-from gateways.e2b.wire import Body, Json
 from workspaces.commands import running, schemas
 from workspaces.commands.schemas import Command
 from workspaces.fields import MAX_TIMEOUT_S

@@ -12,9 +12,9 @@ from django.urls import URLPattern, path
 
 from common import streams
 from common.errors import Invalid, RoostError, TooLarge
+from gateways.conventions import Body, Json, explained
 from gateways.e2b import wire
 from gateways.e2b.envd import access
-from gateways.e2b.wire import Body, Json
 from workspaces.guests import Guest
 
 B = TypeVar("B", bound=Body)
@@ -134,7 +134,7 @@ def _stream(messages: AsyncGenerator[Json, None]) -> StreamingHttpResponse:
                 async for message in messages:
                     yield frame(0, message)
             except Exception as error:
-                yield frame(_LAST, {"error": _error(wire.explained(error))})
+                yield frame(_LAST, {"error": _error(explained(error))})
             else:
                 yield frame(_LAST, {})
 

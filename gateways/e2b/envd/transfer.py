@@ -8,8 +8,8 @@ from django.http import HttpRequest, HttpResponseBase, JsonResponse
 from common import streams
 from common.errors import Invalid
 from gateways import uploads
+from gateways.conventions import Json
 from gateways.e2b.envd import access, filesystem
-from gateways.e2b.wire import Json
 from workspaces.files import schemas, transfer
 from workspaces.guests import Guest
 

@@ -1,27 +1,17 @@
 """The real SDKs, set up by nothing but the stack's client.env."""
 
-import os
 import secrets
-from unittest import mock
 
 import pytest
 from e2b import Sandbox
 
-from tests.support.stack import Stack
-
-
-def settings_of(stack: Stack, api_key: str) -> dict[str, str]:
-    ours = {name: value for name, value in stack.client_env.items() if name.startswith("E2B_")}
-    others = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
-    return (
-        {name: value for name, value in others.items() if not name.startswith("E2B_")} | ours | {"E2B_API_KEY": api_key}
-    )
+from tests.gateways import pointed_at
 
 
 @pytest.fixture(scope="package")
 def team(stack, new_team):
     team = new_team()
-    with mock.patch.dict(os.environ, settings_of(stack, team.api_key), clear=True):
+    with pointed_at(stack, "E2B_", team.api_key):
         yield team
 
 
