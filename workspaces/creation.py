@@ -63,9 +63,8 @@ def add(
     offer = hosts.choose(caller, need.runtime, host, family)
     hosts.require_fits(offer.host, fields["cpu"], fields["memory_mib"])
     hosts.require_disk_room(offer.host)
-    fields["network"] = network.clean(
-        caller, offer.runtime, setups.with_its_secret(wanted.network, wanted.setup), fields.get("network")
-    )
+    asked = setups.with_its_secret(wanted.network, wanted.setup, fields.get("network"))
+    fields["network"] = network.clean(caller, offer.runtime, asked, fields.get("network"))
     workspace = Workspace(
         team=caller.team,
         user=caller.user,

@@ -75,11 +75,17 @@ class _OpenToAll(asyncssh.SSHServer):
 def git_over_ssh(listener, repository):
     """Whatever a client asks for, it gets a fetch of `repository`."""
 
+    async def copy(source, target):
+        while data := await source.read(65536):
+            target.write(data)
+
     async def upload_pack(session):
-        git = subprocess.Popen(["git", "upload-pack", repository], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        await session.redirect(stdin=git.stdin, stdout=git.stdout)
-        await session.stdout.drain()
-        session.exit(await asyncio.to_thread(git.wait))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        git = await asyncio.create_subprocess_exec("git", "upload-pack", repository, **pipes)
+        feeding = asyncio.create_task(copy(session.stdin, git.stdin))
+        await copy(git.stdout, session.stdout)
+        feeding.cancel()
+        session.exit(await git.wait())
 
     async def listen():
         keys = [asyncssh.generate_private_key("ssh-ed25519")]

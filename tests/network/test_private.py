@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.network.guests import CURL, Guest
 from tests.support import eventually
 
 SERVE = "echo -n hello >hello; (python3 -m http.server --bind :: 8000 &) >/dev/null 2>&1"
@@ -20,6 +21,13 @@ def test_members_reach_each_other_by_name_and_nobody_else_does(new_guest, stack,
     server.do("suspend")
     server.do("resume")
     eventually(lambda: client.reaches("http://my-db:8000"))
+
+    [copy] = server.api.post(f"{server.path}/fork", json={"count": 1, "name": "copy"}).json()["items"]
+    fork = Guest(server.api, copy)
+    fork.output(f"{SERVE}; echo -n forked >hello")
+    eventually(lambda: client.run(f"{CURL} http://copy:8000/hello")["stdout"] == "forked", 60)
+    assert fork.reaches("http://my-db:8000")
+    fork.api.delete(fork.path)
 
     stranger = new_guest(stack.new_team().api, network={"private_network": "backend"})
     for network in ("", "frontend"):

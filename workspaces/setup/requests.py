@@ -3,6 +3,7 @@
 from accounts.callers import Caller
 from common.db import db
 from common.errors import Conflict, NotFound
+from networking.policies import Settings
 from networking.schemas import NetworkIn
 from workspaces import lifecycle, waiting
 from workspaces.models import Setup, Workspace
@@ -11,12 +12,13 @@ from workspaces.states import State
 from workspaces.transitions import changing
 
 
-def with_its_secret(network: NetworkIn | None, wanted: SetupIn | None) -> NetworkIn | None:
+def with_its_secret(network: NetworkIn | None, wanted: SetupIn | None, inherited: Settings | None) -> NetworkIn | None:
     """The workspace keeps the token, for later pulls and pushes."""
     if not wanted or not wanted.git_secret:
         return network
     network = network or NetworkIn()
-    return network.model_copy(update={"secrets": list(dict.fromkeys([*(network.secrets or ()), wanted.git_secret]))})
+    others = (inherited or {}).get("secrets", []) if network.secrets is None else network.secrets
+    return network.model_copy(update={"secrets": list(dict.fromkeys([*others, wanted.git_secret]))})
 
 
 def add(workspace: Workspace, wanted: SetupIn | None) -> None:
