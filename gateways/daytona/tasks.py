@@ -19,7 +19,7 @@ def run_timers() -> None:
     idle = Workspace.objects.filter(daytona__stops_when_idle=True, state=State.SUSPENDED, only_if_idle=True)
     _want(idle, State.STOPPED, "Its auto-stop interval has passed.")
     stopped = Workspace.objects.filter(
-        state__in=[State.STOPPED, State.ARCHIVED],
+        Q(state=State.STOPPED) | Q(state=State.ARCHIVED, memory=""),  # with memory, it was only paused
         daytona__auto_delete_minutes__gte=0,
         moved_at__lte=now - F("daytona__auto_delete_minutes") * timedelta(minutes=1),
     )

@@ -14,4 +14,4 @@ CELERY_BEAT_SCHEDULE |= {
     for name, every_s in {"check_budgets": 5, "close_invoices": 900}.items()
 }
 
-DATETIME_FORMAT = "j M Y, H:i:s"  # the admin panel's: bills go by the second
+FORMAT_MODULE_PATH = "roost.formats"

@@ -3,7 +3,7 @@
 import secrets
 
 import pytest
-from daytona import CreateSandboxFromSnapshotParams, Daytona
+from daytona import CreateSandboxFromSnapshotParams, Daytona, DaytonaConfig
 
 from tests.gateways import pointed_at
 
@@ -18,6 +18,11 @@ def team(stack, new_team):
 @pytest.fixture(scope="package")
 def daytona(team):
     return Daytona()
+
+
+@pytest.fixture
+def with_key(stack):
+    return lambda key: Daytona(DaytonaConfig(api_key=key, api_url=stack.client_env["DAYTONA_API_URL"]))
 
 
 @pytest.fixture

@@ -6,8 +6,6 @@ from daytona import (
     AsyncDaytona,
     CreateSandboxFromImageParams,
     CreateSnapshotParams,
-    Daytona,
-    DaytonaConfig,
     Image,
     ListSandboxesQuery,
     Resources,
@@ -91,6 +89,7 @@ def test_idleness_stops_pauses_or_deletes(team, create):
     eventually(lambda: [look(team, each).get("state") for each in sandboxes] == [state for _, state in outcomes], 120)
 
 
+@pytest.mark.slow
 def test_a_volume_outlives_its_sandbox_and_has_one_writer(daytona, create):
     volume = daytona.volume.get("results", create=True)
     mounts = [VolumeMount(volume_id=volume.id, mount_path="/data")]
@@ -119,6 +118,7 @@ def test_a_fork_and_a_snapshot_have_the_files_of_their_moment(daytona, create):
         create(snapshot="moment")
 
 
+@pytest.mark.slow
 def test_a_declared_image_is_built_once_with_its_log(create):
     image, log = Image.base("base").run_commands("echo made-$((6 * 7)) | tee /tmp/made").env({"FROM_IMAGE": "yes"}), []
     built = create(CreateSandboxFromImageParams, image=image, logs=log.append, resources=Resources(memory=2))
@@ -178,15 +178,15 @@ def limited(api, team, **limits):
     api.patch(f"/admin/teams/{team.team_id}/limits", json={"inherit": list(limits)}).raise_for_status()
 
 
-def test_quota_keys_and_teams_hold(stack, api, team, create, sandbox):
+def test_quota_keys_and_teams_hold(stack, api, team, create, sandbox, with_key):
     with limited(api, team, running_workspaces=1), pytest.raises(errors.DaytonaConflictError, match="is 1, with 1"):
         create()
     with pytest.raises(errors.DaytonaAuthenticationError):
-        Daytona(DaytonaConfig(api_key="unknown")).get(sandbox.id)
+        with_key("unknown").get(sandbox.id)
     with pytest.raises(errors.DaytonaNotFoundError):
-        Daytona(DaytonaConfig(api_key=stack.api_key)).get(sandbox.id)
+        with_key(stack.api_key).get(sandbox.id)
     reader = team.api.post("/keys", json={"name": "reader", "scopes": ["read"]}).json()["token"]
-    seen = Daytona(DaytonaConfig(api_key=reader)).get(sandbox.id)
+    seen = with_key(reader).get(sandbox.id)
     for attempt in (lambda: seen.process.exec("true"), seen.stop, lambda: seen.download_url("file")):
         with pytest.raises(errors.DaytonaForbiddenError):
             attempt()

@@ -5,8 +5,6 @@ import httpx
 import pytest
 from daytona import (
     CodeRunParams,
-    Daytona,
-    DaytonaConfig,
     FileDownloadRequest,
     FileUpload,
     PtySize,
@@ -52,6 +50,7 @@ def test_charts_come_as_data_and_as_pictures(sandbox):
     assert base64.b64decode(bars.png).startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_typescript_and_javascript_programs(create):
     typed = create(language="typescript").process
     program = "import os from 'os'; const n: number = 2; console.log(os.EOL.length + n, process.argv.slice(2))"
@@ -97,9 +96,9 @@ def test_a_pty_outlives_its_socket(sandbox):
         sandbox.process.get_pty_session_info("shell")
 
 
-def test_revoking_a_key_ends_its_pty_and_its_signed_urls(team, sandbox):
+def test_revoking_a_key_ends_its_pty_and_its_signed_urls(team, sandbox, with_key):
     key = team.api.post("/keys", json={"name": "brief"}).json()
-    same = Daytona(DaytonaConfig(api_key=key["token"])).get(sandbox.id)
+    same = with_key(key["token"]).get(sandbox.id)
     pty, url = same.process.create_pty_session("revoked"), same.download_url("/etc/passwd")
     team.api.delete(f"/keys/{key['id']}").raise_for_status()
     assert "revoked" in pty.wait(timeout=60).error
