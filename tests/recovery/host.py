@@ -90,17 +90,19 @@ def full_disk(stack):
 
 
 def holdings(stack):
-    """All that guests can leave behind."""
+    """What guests have on the host, by kind. It is empty for a stack that has no workspace or volume."""
     layout = stack.layout
-    return {
+    mounts = scratch.mounts_under(layout.data_dir) + scratch.mounts_under(layout.sockets)
+    held = {
         "processes": _processes(layout),
         "cgroups": sorted(map(str, Path("/sys/fs/cgroup").glob(f"*/{Cgroup(layout, '').name}*")))
         + sorted(map(str, Path("/sys/fs/cgroup").glob(f"{Cgroup(layout, '').name}*"))),
-        "mounts and namespaces": scratch.mounts_under(layout.data_dir) + scratch.mounts_under(layout.sockets),
+        "mounts and namespaces": [each for each in mounts if each != str(layout.store)],
         "loop devices": _loop_devices(layout),
         "streams and links": sorted(map(str, traces.of_guests(layout))),
         "files": sorted(map(str, traces.of_disks(layout) | traces.of_volumes(layout))),
     }
+    return {kind: found for kind, found in held.items() if found}
 
 
 def wait_holdings(stack, expected):

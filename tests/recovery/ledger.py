@@ -6,13 +6,13 @@ import json
 _DUMP = """
     import json
     from billing.models import Interval
-    from workspaces.models import Event
+    from workspaces.models import Event, Workspace
 
     history = {}
     for event in Event.objects.filter(kind="state").order_by("id"):
         entry = history.setdefault(str(event.workspace_id), {"states": [], "billed": []})
         entry["states"].append([event.state, event.created_at.timestamp()])
-    for row in Interval.objects.filter(vcpu__gt=0).order_by("id"):
+    for row in Interval.objects.filter(vcpu__gt=0, subject_id__in=Workspace.objects.values("pk")).order_by("id"):
         span = [row.started_at.timestamp(), row.ended_at and row.ended_at.timestamp()]
         history[str(row.subject_id)]["billed"].append(span)
     print(json.dumps(history))

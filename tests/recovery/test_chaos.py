@@ -18,11 +18,10 @@ SIZE = [int(number) for number in os.environ.get("ROOST_CHAOS", "140,14,1").spli
     ],
 )
 def test_kills_lose_nothing_and_leave_nothing(stack, api, runtimes, operations, kills, seed):
-    baseline = host.holdings(stack)
     tally = chaos.run(stack, runtimes, operations, kills, seed)
     print(dict(sorted(tally.items())))
     assert sum(tally[name] for name in chaos.OPERATIONS) == operations
     host.wait_ready(stack)
-    host.wait_holdings(stack, baseline)
+    host.wait_holdings(stack, {})
     assert api.get("/workspaces").json()["items"] == api.get("/volumes").json()["items"] == []
     assert all(until for spans in ledger.billed_runs(stack).values() for _, until in spans)

@@ -31,12 +31,11 @@ def start_job(api, workspace):
 
 
 def test_five_workspaces_outlive_the_control_plane_and_are_billed_once(stack, api):
-    baseline = host.holdings(stack)
     with ExitStack() as made:
         runtimes = ["container"] * 4 + ["gvisor"]
         workspaces = [made.enter_context(temporary_workspace(api, runtime=name)) for name in runtimes]
         jobs = [start_job(api, workspace) for workspace in workspaces]
-        assert all(host.holdings(stack)[kind] != baseline[kind] for kind in baseline)
+        assert len(host.holdings(stack)) == 6  # every kind can be seen
         with host.paused(stack.pid("worker")):  # it dies with a step waiting for it
             assert ask(api, workspaces[0], "suspend", wait=False)["state"] == "suspending"
             host.kill(stack, "redis")
@@ -47,7 +46,7 @@ def test_five_workspaces_outlive_the_control_plane_and_are_billed_once(stack, ap
         assert all(runs() for runs in jobs)
     billed = ledger.billed_runs(stack)
     assert [len(billed[workspace["id"]]) for workspace in workspaces] == [2, 1, 1, 1, 1]
-    host.wait_holdings(stack, baseline)
+    host.wait_holdings(stack, {})
 
 
 def test_a_step_that_misses_its_deadline_fails_and_leaves_no_guest(stack, api):
@@ -69,7 +68,7 @@ def test_a_step_that_misses_its_deadline_fails_and_leaves_no_guest(stack, api):
 
 
 def test_a_guest_with_no_row_is_ended_and_its_files_are_kept_for_a_while(stack):
-    baseline, guest_id, volume_id = host.holdings(stack), str(uuid.uuid4()), str(uuid.uuid4())
+    guest_id, volume_id = str(uuid.uuid4()), str(uuid.uuid4())
     sweep = "from workspaces.worker import orphans; orphans.remove_files()"
     stack.python(f"""
         import uuid
@@ -86,12 +85,12 @@ def test_a_guest_with_no_row_is_ended_and_its_files_are_kept_for_a_while(stack):
         disks.create_volume(settings.LAYOUT.volume({volume_id!r}), 1)
         {sweep}
     """)
-    host.wait_holdings(stack, baseline | {"files": sorted([guest_id, volume_id])})
+    host.wait_holdings(stack, {"files": sorted([guest_id, volume_id])})
 
     for note in (stack.layout.store / "orphans").iterdir():
         os.utime(note, (0, time.time() - 3601))
     stack.python(sweep)
-    host.wait_holdings(stack, baseline)
+    host.wait_holdings(stack, {})
 
 
 def test_a_missing_disk_is_reported_and_not_replaced_by_a_blank_one(stack, api):
