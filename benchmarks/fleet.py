@@ -44,7 +44,7 @@ def measure(hosts: int, workspaces: int) -> None:
         return read
 
     jobs: dict[str, Callable[[], object]] = {
-        "Placement": lambda: placement.best(placement.Need("gvisor", 1, 1024, ["images/any"])),
+        "Placement": lambda: placement.best(placement.Need("gvisor", 1, 1024, "images/any")),
         "Create, with placement, quota and audit": create,
         "A page of 100": listing(Filters()),
         "A page of 100, by label": listing(Filters(label=["batch=1"])),

@@ -55,11 +55,10 @@ def add(
     fields |= _from_snapshot(wanted, snapshot) if snapshot else _from_image(caller, wanted)
     named = [access.volume(caller, mount.volume, "write") for mount in wanted.volumes]
     family = next((volume.family for volume in named if volume.family), "")
-    need = placement.Need(fields.pop("runtime"), fields["cpu"], fields["memory_mib"], [f"images/{fields['image_key']}"])
-    if snapshot:
-        placement.require_reachable(host := snapshot.host)
-    else:
-        host = placement.place(need, caller.team.id, named, wanted.network and wanted.network.private_network)
+    origin = snapshot.archive_key if snapshot else f"images/{fields['image_key']}"
+    need = placement.Need(fields.pop("runtime"), fields["cpu"], fields["memory_mib"], origin)
+    joins = fields.get("network", {}) | (wanted.network.model_dump(exclude_none=True) if wanted.network else {})
+    host = parent.host if parent else placement.place(need, caller.team.id, named, joins.get("private_network"))
     offer = hosts.choose(caller, need.runtime, host, family)
     hosts.require_fits(offer.host, fields["cpu"], fields["memory_mib"])
     hosts.require_disk_room(offer.host)

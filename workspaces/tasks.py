@@ -9,7 +9,7 @@ from common.celery import app
 from workspaces import deletion, enforcement
 from workspaces.cluster import drain, loss
 from workspaces.snapshots import schedule
-from workspaces.worker import exports, images, snapshot_steps, steps, volume_steps
+from workspaces.worker import copies, exports, images, snapshot_steps, steps, volume_steps
 from workspaces.worker.watch import Watch
 
 
@@ -41,6 +41,11 @@ def collect_images() -> None:
 @app.task
 def advance_snapshot(snapshot_id: str) -> None:
     snapshot_steps.advance(UUID(snapshot_id))
+
+
+@app.task
+def share_copy(path: str) -> None:
+    copies.share(path)
 
 
 @app.task

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from accounts import audit
 from accounts.callers import Caller
-from billing import metering, quota
+from billing import quota
 from common import notices
 from common.celery import wake
 from common.errors import Conflict, Invalid, NotFound
@@ -28,7 +28,7 @@ def create(caller: Caller, wanted: VolumeIn) -> Volume:
     caller.require("write")
     quota.lock(caller.team.id)
     snapshot = records.usable(caller, wanted.snapshot, "volume") if wanted.snapshot else None
-    host = snapshot.host if snapshot else placement.best(placement.Need(wanted.runtime))
+    host = placement.best(placement.Need(wanted.runtime), near=snapshot and snapshot.host_id)
     if wanted.runtime:
         hosts.choose(caller, wanted.runtime, host)
     hosts.require_disk_room(host)
@@ -110,9 +110,7 @@ def save(volume: Volume) -> None:
         quota.release(volume.id)
     else:
         quota.reserve(volume.subject, quota.Claim(volumes=1, volume_gib=volume.size_gib))
-    lost = volume.host.lost_at is not None
-    storage_gib = volume.actual_gib * (volume.state not in GONE and not lost)
-    metering.set_usage(volume.subject, storage_gib=storage_gib, at=volume.host.last_seen_at if lost else None)
+    volume.meter_storage(volume.actual_gib * (volume.state not in GONE))
     volume.save()
     notices.publish(volume.topic)
     if volume.pending:

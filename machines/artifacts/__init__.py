@@ -91,6 +91,7 @@ def _make_current(layout: Layout, kind: str, key: str, fill: Callable[[Path], ob
 
 def _collect(layout: Layout) -> None:
     records = [*layout.machine("").glob("*/*.json"), *layout.snapshot("").glob("*/*.json")]
+    records += layout.archived_records("any").parent.glob("*/*.json")
     named = "".join(record.read_text() for record in records)
     for current in (tools(layout), kernel(layout)):
         for folder in current.parent.glob("[0-9a-f]" * len(current.name)):

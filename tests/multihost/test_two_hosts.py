@@ -3,6 +3,7 @@ import os
 import re
 import signal
 import time
+from pathlib import Path
 
 import httpx
 import pytest
@@ -62,6 +63,25 @@ def test_a_volume_comes_to_the_workspace_that_attaches_it(pair, make, first, far
     assert run(pair.api, reader, "cat /data/file")["stdout"] == "carried\n"
     assert pair.api.get(f"/volumes/{volume['id']}").json()["host"] == "local"
     assert not far.layout.volume(volume["id"]).exists()
+
+
+def test_images_and_snapshots_reach_the_host_that_needs_them(pair, make, first, far):
+    with pair.only("far"):
+        body = {"name": "marked", "dockerfile": "FROM base\nRUN echo image > /home/user/mark", "runtime": "container"}
+        pair.api.post("/images", json=body).raise_for_status()
+    assert run(pair.api, make("local", image="marked"), "cat mark")["stdout"] == "image\n"
+
+    original = make("far", runtime="gvisor", volumes=[{"volume": make("far", "volumes", size_gib=1)["id"]}])
+    run(pair.api, original, f"echo volume > /data/mark; {COUNTER}")
+    snapshot = pair.api.post(f"/workspaces/{original['id']}/snapshots", json={}).raise_for_status().json()
+    copy = make("local", runtime="gvisor", snapshot=snapshot["id"])
+    assert copy["host"] == "local"
+    assert run(pair.api, copy, f"{COUNTS} && cat /data/mark")["stdout"] == "volume\n"
+
+    pair.api.delete(f"/snapshots/{snapshot['id']}").raise_for_status()
+    pair.api.delete("/images/marked").raise_for_status()
+    leftovers = [first.layout.snapshot(snapshot["id"]), far.layout.snapshot(snapshot["id"])]
+    eventually(lambda: not any(map(Path.exists, leftovers)) and not list(first.data_dir.glob("archive/[is]*/*")), 120)
 
 
 def test_either_web_server_reaches_a_terminal_on_the_other_host(pair, make, first, far):
@@ -144,6 +164,7 @@ def test_a_drain_that_is_interrupted_and_run_again_keeps_every_file(pair, make, 
     stopped = make("far")
     run(pair.api, stopped, "echo kept > file")
     pair.api.post(f"/workspaces/{stopped['id']}/stop")
+    snapshot = pair.api.post(f"/workspaces/{stopped['id']}/snapshots", json={}).raise_for_status().json()
 
     # First the archive refuses one of them, which stops the drain. Then the worker dies in the middle of an upload.
     blocked = first.data_dir / "archive/workspaces" / sums["gvisor"][0]["id"]
@@ -170,6 +191,9 @@ def test_a_drain_that_is_interrupted_and_run_again_keeps_every_file(pair, make, 
             assert (after["memory_lost"], run(pair.api, workspace, COUNTS)["exit_code"]) == ("", 0)
     eventually(lambda: pair.get(stopped)["state"] == "stopped", 120)
     pair.api.post(f"/workspaces/{stopped['id']}/start")
+    assert run(pair.api, stopped, "cat file && rm file")["stdout"] == "kept\n"
+    with pair.partitioned():
+        pair.api.post(f"/workspaces/{stopped['id']}/restore", json={"snapshot": snapshot["id"]}).raise_for_status()
     assert run(pair.api, stopped, "cat file")["stdout"] == "kept\n"
     eventually(lambda: pair.api.get(f"/volumes/{loose['id']}").json()["state"] == "ready")
     assert first.layout.volume(loose["id"]).exists()
@@ -235,13 +259,11 @@ def test_a_revoked_host_is_cut_off_and_can_join_again(pair, make, first, far):
 def test_the_hosts_page_shows_both_and_cordons_and_invites(pair, make, first, page):
     make("far")
     page.goto(re.search(r"http\S+/signin/\S+", first.output)[0])
-    page.get_by_role("button").first.click() if "/signin/" in page.url else None
+    page.get_by_role("button").click()
     page.goto(f"{first.url}/admin/hosts/")
     expect(page.get_by_role("row").filter(has_text="far")).to_contain_text(re.compile("Open.*CPUs.*gvisor", re.S))
-    page.screenshot(path="/tmp/hosts1.png")
     page.get_by_role("link", name="far").click()
     expect(page.locator(".facts")).to_contain_text(f"{FAR}:8443")
-    page.screenshot(path="/tmp/hosts2.png")
     page.get_by_role("link", name="Cordon").click()
     page.get_by_role("button", name="Cordon").click()
     assert pair.host("far")["state"] == "cordoned"

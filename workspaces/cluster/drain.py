@@ -12,6 +12,7 @@ from billing import quota
 from billing.locks import lock_named
 from common.errors import Conflict
 from machines.store import RESERVE_BYTES
+from workspaces import capacity
 from workspaces.cluster import copies, moves, placement
 from workspaces.models import Host, Volume, Workspace
 from workspaces.models.hosts import OPEN
@@ -124,7 +125,7 @@ def _choose(party: Party, others: list[Host]) -> Host:
     fitting = [
         host
         for host in others
-        if host.held_mib + party.memory_mib <= host.memory_mib or not party.memory_mib
+        if party.memory_mib <= (0 if capacity.is_pressed(host) else max(0, capacity.limit_mib(host) - host.held_mib))
         if all(moves.suits(host, workspace) for workspace in party.workspaces)
     ]
     if not fitting:

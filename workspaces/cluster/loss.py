@@ -9,8 +9,9 @@ from django.utils import timezone
 
 from accounts import audit
 from workspaces import volumes
-from workspaces.models import Host, Volume, Workspace
+from workspaces.models import Host, Snapshot, Volume, Workspace
 from workspaces.models.workspaces import PRESENT
+from workspaces.snapshots import records
 from workspaces.states import ON_HOST, State
 from workspaces.transitions import Unchanged, changing
 
@@ -30,15 +31,18 @@ def sweep() -> None:
         with transaction.atomic():
             if Host.objects.filter(gone, pk=host.pk, lost_at=None).update(lost_at=timezone.now()):
                 audit.record(None, "host.lost", host.name)
-        meter_volumes(host)
+        meter_storage(host)
     for workspace in Workspace.objects.filter(host__in=list(Host.objects.exclude(lost_at=None)), state__in=ON_HOST):
         _lose(workspace)
 
 
-def meter_volumes(host: Host) -> None:
+def meter_storage(host: Host) -> None:
     """After the host was lost or found."""
     for volume in Volume.objects.filter(PRESENT, host=host):
         with volumes.locked(volume):
+            pass
+    for snapshot in Snapshot.objects.filter(host=host, state=Snapshot.State.READY):
+        with records.locked(snapshot):
             pass
 
 

@@ -6,12 +6,14 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db.models import BooleanField, Case, Exists, ExpressionWrapper, F, OuterRef, Q, QuerySet, Value, When
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from billing import limits
 from common.errors import Unavailable
 from common.prepared import Prepared
 from machines.store import RESERVE_BYTES
+from workspaces import capacity
 from workspaces.models import Copy, Host, Volume, Workspace
 from workspaces.models.hosts import OPEN
 from workspaces.models.workspaces import PRESENT
@@ -30,8 +32,8 @@ class Need:
     runtime: str | None = None
     cpu: int = 0
     memory_mib: int = 0
-    copies: Sequence[str] = ()
-    """Folders in the store that it starts from, such as `images/KEY`."""
+    origin: str = ""
+    """The folder in the store that it starts from, such as `images/KEY`."""
 
 
 def place(need: Need, team_id: UUID, volumes: Sequence[Volume] = (), private_network: str | None = None) -> Host:
@@ -57,14 +59,16 @@ def best(need: Need, *, near: UUID | None = None, or_closed: bool = False) -> Ho
     isolations = [each for each in RUNTIME_OF if RUNTIME_OF[each] == need.runtime] if need.runtime else PREFERENCE
     offered = (When(offering(each), then=rank) for rank, each in enumerate(isolations) if each not in forbidden)
     score = 1 - (F("held_mib") + need.memory_mib) * 1.0 / F("memory_mib")
-    for path in need.copies:
-        score += Case(When(Exists(Copy.objects.filter(host=OuterRef("pk"), path=path)), COPY_BONUS), default=0.0)
+    has_origin = Exists(Copy.objects.filter(host=OuterRef("pk"), path=need.origin))
+    score += Case(When(has_origin, COPY_BONUS), default=0.0)
+    limit_mib = Coalesce("memory_limit_mib", F("memory_mib") * capacity.OVERCOMMIT)
+    pressed = Q(available_mib__lt=capacity.RESERVE_MIB) | Q(free_bytes__lt=2 * RESERVE_BYTES)
     ranked = _working().order_by(
         _first(OPEN),
         _first(Q(cpu__gte=need.cpu, memory_mib__gte=need.memory_mib)),
         Case(*offered, default=Value(len(isolations))).asc(),
         _first(Q(last_seen_at__gt=timezone.now() - _QUIET_AFTER)),
-        _first(Q(memory_mib__gte=F("held_mib") + need.memory_mib, free_bytes__gte=2 * RESERVE_BYTES)),
+        _first(Q(held_mib__lte=limit_mib - need.memory_mib) & ~pressed),
         _first(Q(pk=near)),
         score.desc(),
     )

@@ -6,7 +6,7 @@ class Copy(models.Model):
 
     host = models.ForeignKey("workspaces.Host", models.CASCADE, related_name="copies")
     path = models.CharField(max_length=255, help_text="Its folder in the store, and its key in the archive")
-    in_archive = models.BooleanField(default=False, help_text="This host has sent it there")
+    in_archive = models.BooleanField(default=False, help_text="The archive store has it too")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["path", "host"], name="one_copy_per_host")]

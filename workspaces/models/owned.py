@@ -4,6 +4,7 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from billing import metering
 from billing.subjects import Subject
 from machines.layout import FORMAT
 
@@ -36,6 +37,13 @@ class Owned(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def meter_storage(self, size_gib: int) -> None:
+        """What is on a lost host costs nothing, from that host's last sign of life on."""
+        if self.host.lost_at:
+            metering.set_usage(self.subject, at=self.host.last_seen_at)
+        else:
+            metering.set_usage(self.subject, storage_gib=size_gib)
 
     @property
     def kind(self) -> str:

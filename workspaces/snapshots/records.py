@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 
 from accounts.callers import Caller
 from accounts.scopes import Scope
-from billing import metering, quota
+from billing import quota
 from common import notices
 from common.celery import wake
 from common.errors import Conflict, Invalid
@@ -53,8 +53,6 @@ def usable(caller: Caller, reference: UUID | str, kind: str, *, near: Owned | No
     if snapshot.state != Snapshot.State.READY:
         message = f"The snapshot {snapshot} is {snapshot.state}. {snapshot.reason}".strip()
         raise Conflict(message, code="snapshot_not_ready")
-    if near and near.host_id != snapshot.host_id:
-        raise Conflict(f"The snapshot {snapshot} is on another host than the {kind}.", code="wrong_host")
     return snapshot
 
 
@@ -73,8 +71,7 @@ def save(snapshot: Snapshot) -> None:
         quota.reserve(snapshot.subject, quota.Claim(snapshots=1))
     else:
         quota.release(snapshot.id)
-    billed = snapshot.state == Snapshot.State.READY
-    metering.set_usage(snapshot.subject, storage_gib=-(-snapshot.size_bytes // GIB) * billed)
+    snapshot.meter_storage(-(-snapshot.size_bytes // GIB) * (snapshot.state == Snapshot.State.READY))
     if snapshot.state == Snapshot.State.DELETED:
         snapshot.settings = {}  # its variables may hold credentials
     snapshot.save()

@@ -35,6 +35,7 @@ from workspaces import hosts
 from workspaces.images import builds, catalog, uploads
 from workspaces.models import Host, Image, ImageBuild, Workspace
 from workspaces.models.workspaces import PRESENT
+from workspaces.worker import copies
 from workspaces.worker.lease import leased
 
 log = logging.getLogger(__name__)
@@ -215,7 +216,10 @@ def _make(build: ImageBuild, order: dict[str, Any], job: Job, slot: int) -> Reco
 def _own_image(build: ImageBuild, name: str) -> Record | None:
     names = {name.lower(), name.lower().removesuffix(":latest")}
     image = Image.objects.filter(Q(team=build.team_id) | Q(team=None), name__in=names).order_by("team", "-name").first()
-    return Record(key=image.key, config=Config(**image.config)) if image else None
+    if image is None:
+        return None
+    copies.fetch(f"images/{image.key}")
+    return Record(key=image.key, config=Config(**image.config))
 
 
 def _succeed(build: ImageBuild, job: Job, made: Record) -> None:
@@ -226,6 +230,7 @@ def _succeed(build: ImageBuild, job: Job, made: Record) -> None:
             builds.end(build, State.READY)
             facts = {"key": made.key, "config": made.config.model_dump(), "digest": made.digest}
             catalog.publish(build, size_bytes=size_bytes, needs=sorted(job.pinned), **facts)
+            copies.record(f"images/{made.key}")
 
 
 def _fail(build: ImageBuild, job: Job, code: str, reason: str) -> None:

@@ -17,6 +17,7 @@ from workspaces.models import Snapshot, Workspace
 from workspaces.models.snapshots import UNUSED
 from workspaces.snapshots import records, schedule
 from workspaces.transitions import changing
+from workspaces.worker import copies
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, set_up, spec_of, status_of
 from workspaces.worker.mounts import Mounts
@@ -132,6 +133,8 @@ def _reporting(snapshot: Snapshot) -> Iterator[None]:
         snapshot.due, snapshot.memory, snapshot.reason, snapshot.size_bytes = found
         if snapshot.state == Snapshot.State.CREATING:
             snapshot.state = outcome
+        if snapshot.state == Snapshot.State.READY:
+            copies.record(snapshot.archive_key)
 
 
 def _folder(snapshot: Snapshot) -> Path:

@@ -13,7 +13,7 @@ from machines.errors import MachineError
 from machines.runtimes.base import Status
 from workspaces import capacity, hosts, pools
 from workspaces.models import Host, Pool, Spare
-from workspaces.worker import seeds
+from workspaces.worker import copies, seeds
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, spec_of
 
@@ -65,7 +65,7 @@ def _trim(host: Host) -> Pool | None:
 
 
 def _wanted(host: Host) -> list[Pool]:
-    if not host.keeps_spares or capacity.is_pressed(host):
+    if not host.keeps_spares or host.draining or capacity.is_pressed(host):
         return []
     found = list(host.pools.select_related("image").order_by("runtime"))
     forbidden = limits.forbidden_isolations() if found else set()
@@ -80,6 +80,7 @@ def _boot(pool: Pool) -> None:
     with transaction.atomic():
         blank.slot = hosts.free_slot(pool.host)
         spare = pool.host.spares.create(id=blank.id, slot=blank.slot, runtime=pool.runtime, shape=pools.shape_of(blank))
+    copies.fetch(f"images/{blank.image_key}")
     seeds.create(blank)
     runtime_of(blank).start(spec_of(blank))
     seeds.rehearse(blank)

@@ -20,7 +20,7 @@ from workspaces.models import Setup, Snapshot, Volume, Workspace
 from workspaces.models.workspaces import PENDING
 from workspaces.states import ARCHIVE_FAILED, Memory, State
 from workspaces.transitions import Change, Unchanged, changing
-from workspaces.worker import seeds, snapshot_steps, transfers, unpacking
+from workspaces.worker import copies, seeds, snapshot_steps, transfers, unpacking
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, set_up, spec_of, status_of
 from workspaces.worker.mounts import Mounts
@@ -50,6 +50,7 @@ def _take_step(workspace: Workspace) -> None:
     try:
         # A snapshot is of a workspace that has settled, unless it is about to lose its processes or its disks.
         last_chance = workspace.state in (State.STOPPING, State.DELETING) and workspace.wanted != State.RUNNING
+        last_chance |= workspace.state == State.ARCHIVING
         if workspace.copying and (last_chance or not workspace.unsettled):
             snapshot_steps.take_due(workspace)
         else:
@@ -81,6 +82,8 @@ def _start(workspace: Workspace) -> None:
     is_new = not settings.LAYOUT.machine(str(workspace.id)).exists()
     if is_new and workspace.started_at:
         raise MachineError("Its disk is missing from this host. Ask the operator to restore it.")  # never a blank one
+    if is_new:
+        copies.fetch(f"images/{workspace.image_key}")
     if is_new and not mounts.all:
         seeds.create(workspace)
     runtime.create(spec_of(workspace))

@@ -1,6 +1,7 @@
 """Sending the files of workspaces and volumes to the archive store, and fetching them from it."""
 
 import logging
+import shutil
 import time
 from functools import cache
 
@@ -35,6 +36,11 @@ def save_machine(workspace: Workspace) -> None:
     if workspace.started_at or folder.exists():
         Workspace.objects.filter(pk=workspace.pk).update(in_archive=True)
         archive.save(bucket(), workspace.archive_key, folder)
+    if not workspace.destination_id:
+        records = settings.LAYOUT.archived_records(str(workspace.id))
+        for record in folder.glob("*.json"):
+            records.mkdir(parents=True, exist_ok=True)
+            shutil.copy(record, records)
 
 
 def load_machine(workspace: Workspace) -> None:
@@ -45,6 +51,7 @@ def load_machine(workspace: Workspace) -> None:
 def forget(row: Owned) -> None:
     if row.in_archive:
         archive.remove(bucket(), row.archive_key)
+        store.remove(settings.LAYOUT.archived_records(str(row.id)))
         type(row)._default_manager.filter(pk=row.pk).update(in_archive=False)
 
 

@@ -11,6 +11,7 @@ from workspaces import network
 from workspaces.models import Attachment, Snapshot, Workspace
 from workspaces.models.workspaces import HARDWARE
 from workspaces.snapshots import records
+from workspaces.worker import copies
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, spec_of
 from workspaces.worker.mounts import Mounts
@@ -20,6 +21,7 @@ def unpack(workspace: Workspace, snapshot: Snapshot) -> str:
     """Returns why its processes do not come along, or nothing."""
     layout, runtime, mounts = settings.LAYOUT, runtime_of(workspace), Mounts(workspace)
     folder, spec = layout.snapshot(str(snapshot.id)), spec_of(workspace, mounts.all)
+    copies.fetch(snapshot.archive_key)
     if not folder.exists():
         if layout.machine(spec.id).exists():  # it can still start from its own disks
             release(workspace)

@@ -13,7 +13,7 @@ from workspaces import volumes
 from workspaces.models import Volume
 from workspaces.snapshots import records
 from workspaces.states import State
-from workspaces.worker import transfers
+from workspaces.worker import copies, transfers
 from workspaces.worker.lease import leased
 
 
@@ -22,11 +22,11 @@ def advance(volume_id: UUID) -> None:
         volume = Volume.objects.get(pk=volume_id)
         if volume.host.name != settings.ROOST_HOST_NAME:  # it has moved on since the wake-up
             return
+        if volume.state in (Volume.State.MOVING, Volume.State.DELETING) and volume.snapshots.filter(due=True).exists():
+            return  # the next sweep comes back to it
         if volume.state == Volume.State.MOVING:
             transfers.move_volume(volume)
         elif volume.state == Volume.State.DELETING:
-            if volume.snapshots.filter(due=True).exists():
-                return  # the next sweep comes back to it
             transfers.forget(volume)
             store.remove(store.draft_of(file := settings.LAYOUT.volume(str(volume.id))))
             store.remove(file)
@@ -46,6 +46,7 @@ def shape(volume: Volume) -> None:
         file = settings.LAYOUT.volume(str(volume.id))
         with reporting(volume):
             if volume.source_id:
+                copies.fetch(f"snapshots/{volume.source_id}")
                 with loop.locked(file) if file.exists() else nullcontext(), store.building(file) as draft:
                     store.clone(settings.LAYOUT.snapshot_volume(str(volume.source_id), str(volume.source_disk)), draft)
             disks.create_volume(file, volume.size_gib)
