@@ -3,8 +3,8 @@
 That machine has nothing but Python's standard library and a store, so this is a script and not a pytest module.
 """
 
-import subprocess
-import sys
+import asyncio
+import threading
 import time
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from machines import cgroups, disks, runtimes
 from machines.artifacts import images
 from machines.layout import Layout
 from machines.relay.client import Agent
+from machines.relay.server import Relay
 from machines.runtimes.base import Mount, Spec, Status
 from machines.waiting import wait_until
 
@@ -69,7 +70,7 @@ if __name__ == "__main__":
     assert cgroups.unified()
     LAYOUT.relay_socket.parent.mkdir(parents=True)
     (LAYOUT.sockets / "guests").mkdir()
-    subprocess.Popen([sys.executable, "-m", "machines.relay", LAYOUT.data_dir])
+    threading.Thread(target=lambda: asyncio.run(Relay(LAYOUT).serve()), daemon=True).start()
     wait_until(LAYOUT.relay_socket.exists, 120, "The relay did not start.")
     round_trip("microvm", 1, "kvm", Status.SAVED)
     round_trip("container", 2, "container", Status.RESIDENT)
