@@ -2,6 +2,7 @@ import pytest
 from e2b import BuildException, SandboxException, Template, wait_for_file
 
 
+@pytest.mark.slow
 def test_a_template_is_built_tagged_and_started(team, create, tmp_path):
     (tmp_path / "app").mkdir()
     (tmp_path / "app/data").write_text("copied")
