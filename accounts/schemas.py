@@ -11,7 +11,9 @@ from accounts.callers import Caller
 from accounts.scopes import SCOPES, TOOLS, Role, Scope, Tool
 from common.api import Input
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100, pattern=r"^\P{Cc}*$")]
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")
+]
 
 
 class TeamIn(Input):

@@ -10,6 +10,7 @@ from daphne import http_protocol, server, ws_protocol  # isort: skip  (installs 
 import argparse
 import asyncio
 import io
+import json
 import logging
 from functools import partial
 from typing import Any
@@ -26,6 +27,8 @@ BUFFER_BYTES = 256 * 1024
 MESSAGE_COST_BYTES = 256
 """What a queued message weighs besides its payload, so that empty ones fill the buffer too."""
 MAX_MESSAGE_BYTES = 4 * 1024 * 1024
+MAX_HEAD_BYTES = 128 * 1024
+"""A path of 4,096 characters can take 48 KiB of a URL."""
 LINGER_S = 5
 
 
@@ -148,6 +151,8 @@ class Request(http_protocol.WebRequest):
 class Channel(HTTPChannel):
     lingering = False
     transport: Any
+    MAX_LENGTH = MAX_HEAD_BYTES
+    totalHeadersSize = 2 * MAX_HEAD_BYTES
 
     def connectionMade(self) -> None:
         super().connectionMade()
@@ -161,6 +166,16 @@ class Channel(HTTPChannel):
         if self.length != 0:
             self.requests[-1].start_before_body(self._command, self._path, self._version)
 
+    def lineLengthExceeded(self, line: bytes) -> None:
+        """Twisted would hang up without a word."""
+        if not self._handlingRequest:
+            message = f"A URL or header may hold at most {MAX_HEAD_BYTES} bytes."
+            body = json.dumps({"code": "too_large", "message": message}).encode()
+            head = b"HTTP/1.1 414 URI Too Long\r\nContent-Type: application/json\r\nConnection: close\r\n"
+            self.transport.write(head + b"Content-Length: %d\r\n\r\n" % len(body) + body)
+        self.setRawMode()
+        self._linger()
+
     def _send100Continue(self) -> None:
         self.requests[-1].expects_continue = self.length != 0  # not before the application asks for the body
 
@@ -171,10 +186,13 @@ class Channel(HTTPChannel):
     def requestDone(self, request: Request) -> None:
         if not request.receiving:
             super().requestDone(request)
-            return
-        # Closing a socket with unread input resets it, which can destroy the reply on its way.
+        else:
+            self.requests.clear()
+            self._linger()
+
+    def _linger(self) -> None:
+        """Closing a socket with unread input resets it, which can destroy the reply on its way."""
         self.lingering = True
-        self.requests.clear()
         self.transport.resumeProducing()
         self.transport.loseWriteConnection()
         self._abortingCall = self.callLater(LINGER_S, self.forceAbortClient)

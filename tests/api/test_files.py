@@ -162,3 +162,7 @@ def test_a_full_disk_is_named_and_can_be_cleared(api, make_workspace, runtime):
     assert box.read("kept") == b"old"
     ok(box.delete("/files", path="filler"))
     box.write("kept", bytes(4 * 2**20))
+
+
+def test_the_longest_path_fits_in_a_url(box):
+    assert refusal(box.get("/files", path="𝄞" * 4096)) == (422, "invalid_request")

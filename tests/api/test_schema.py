@@ -16,6 +16,8 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 ENDLESS = r"^/api/v1/events$|/files/watch$"
 INSIDE = r"^/api/v1/workspaces/\{id\}/(exec|commands|sessions|files|git|code|activity|leases|metrics|ports|services)"
 ADMIN = "^/api/v1/admin/"
+REVOKING = "^/api/v1/keys/."
+PARTS = {"inside": INSIDE, "rest": f"^(?!{INSIDE}|{ADMIN}|{REVOKING})", "revoking": REVOKING, "admin": ADMIN}
 
 
 @pytest.fixture(scope="module")
@@ -58,17 +60,18 @@ def call(island, inside):
 
 @pytest.fixture(scope="module")
 def team(island, call):
-    """It can run nothing but the workspace that it has, so no request boots a machine of a made-up size."""
+    """Its quota keeps made-up requests from booting many machines."""
     team = island.new_team()
     team.workspace_id = call(team.api_key, "POST", "/workspaces", {"runtime": "container"})["id"]
     call(island.api_key, "PATCH", f"/admin/teams/{team.team_id}/limits", {"running_workspaces": 1, "volume_gib": 10})
+    call(team.api_key, "POST", f"/workspaces/{team.workspace_id}/git/init")
     return team
 
 
-@pytest.mark.parametrize("part", ["inside a workspace", "the rest", "admin"])
+@pytest.mark.parametrize("part", PARTS)
 def test_no_request_gets_a_5xx_or_a_reply_outside_the_schema(island, inside, call, team, tmp_path, part):
     key = island.api_key if part == "admin" else team.api_key
-    routes = {"inside a workspace": INSIDE, "the rest": f"^(?!{INSIDE}|{ADMIN})", "admin": ADMIN}[part]
+    routes = PARTS[part]
     config = f'[parameters]\n"path.id" = "{team.workspace_id}"' if routes == INSIDE else ""
     (tmp_path / "schemathesis.toml").write_text(config)
     report = inside(
@@ -78,5 +81,5 @@ def test_no_request_gets_a_5xx_or_a_reply_outside_the_schema(island, inside, cal
         *("--seed=1", "--max-examples=15", "--no-shrink", "--generation-database=none", "--request-timeout=120"),
         cwd=tmp_path,
     )
-    print(report[-1500:])
+    print(report[report.rfind("SUMMARY") :])
     assert call(key, "GET", "/me")["team"], "the key ended during the run, so later requests tested nothing"

@@ -143,3 +143,9 @@ def test_websocket_input_waits_for_the_application(server):
         server.get("/release?in")
         connection.sendall(memoryview(frames)[sent:])
         eventually(lambda: server.get("/progress?in").json() == 64 * MIB)
+
+
+@pytest.mark.parametrize(("size", "status"), [(2**16, b"200"), (2**20, b"414")])
+def test_a_long_url_is_answered(server, size, status):
+    with connect(server, f"GET /progress?{'x' * size} HTTP/1.1\nHost: localhost\n\n") as connection:
+        assert connection.recv(100).split()[1] == status
