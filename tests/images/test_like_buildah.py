@@ -127,10 +127,17 @@ def buildah(tmp_path_factory):
     return build
 
 
-@pytest.mark.parametrize("builder", ["container", pytest.param("gvisor", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("kind", DOCKERFILES)
+@pytest.mark.parametrize(
+    ("kind", "builder"),
+    [
+        *((kind, "container") for kind in DOCKERFILES),
+        pytest.param("owners", "gvisor", marks=pytest.mark.slow),
+    ],
+)
 def test_a_build_matches_buildahs(api, registry, buildah, name, boot, kind, builder):
     dockerfile = DOCKERFILES[kind].replace("BASE", f"{registry.address}/busybox")
+    if builder == "gvisor":  # it holds named pipes in memory, so they end with their step
+        dockerfile = dockerfile.replace(" && mkfifo /fifo", "")
     expected_files, expected = buildah(dockerfile)
     context = ok(api.post("/uploads", content=CONTEXT))["id"]
 

@@ -228,6 +228,7 @@ def _succeed(build: ImageBuild, job: Job, made: Record) -> None:
         if build.pending:
             _append(build, f"==> {build.name} is ready\n")
             builds.end(build, State.READY)
+            build.needs = []  # the image has them now
             facts = {"key": made.key, "config": made.config.model_dump(), "digest": made.digest}
             catalog.publish(build, size_bytes=size_bytes, needs=sorted(job.pinned), **facts)
             copies.record(f"images/{made.key}")
@@ -248,7 +249,7 @@ def _reporting(build: ImageBuild, job: Job) -> Iterator[None]:
 
     def report() -> None:
         with suppress(OperationalError), transaction.atomic():
-            row = ImageBuild.objects.select_for_update(no_key=True).only("state", "log_characters").get(pk=build.pk)
+            row = ImageBuild.objects.select_for_update(no_key=True).defer("order", "credentials").get(pk=build.pk)
             if not row.pending:
                 job.cancelled.set()
                 return
@@ -256,7 +257,8 @@ def _reporting(build: ImageBuild, job: Job) -> Iterator[None]:
                 _append(row, text)
                 notices.publish(build.topic)
             row.progress, row.seen_at = _storable(job.progress)[:200], timezone.now()
-            row.save(update_fields=["progress", "seen_at", "log_characters"])
+            row.needs = sorted({*row.needs, *job.pinned})  # the pins go with the job's folder after a crash
+            row.save(update_fields=["progress", "seen_at", "log_characters", "needs"])
 
     def keep_reporting() -> None:
         while not over.wait(_REPORT_EVERY_S):
