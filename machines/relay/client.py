@@ -15,6 +15,7 @@ from machines.waiting import wait_until
 
 TIMEOUT_S = 60
 _PING_TIMEOUT_S = 2
+_RESTART_S = 30
 
 
 class Stream(stream.Stream):
@@ -139,6 +140,17 @@ class Agent:
             return True
 
         wait_until(answers, timeout_s, f"The workspace's agent did not answer within {timeout_s:g} s.")
+
+    def insist(self, op: str, args: Message | None, alive: Callable[[], bool], timeout_s: float = TIMEOUT_S) -> Message:
+        """For an operation that files depend on, and that is harmless to repeat: it outlasts a restart of the relay."""
+        deadline = time.monotonic() + _RESTART_S
+        while True:
+            try:
+                return self.call_blocking(op, args, timeout_s)
+            except GuestUnreachable:
+                if time.monotonic() > deadline or not alive():
+                    raise
+            time.sleep(0.1)
 
     def _request(self, op: str, args: Message | None, window_bytes: int) -> bytes:
         try:

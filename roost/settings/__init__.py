@@ -1,4 +1,4 @@
-"""All settings come from the environment; docs/configuration.md lists them."""
+"""All settings come from the environment. Each page under docs/ lists those of its subject."""
 
 from roost.settings.base import *
 from roost.settings.billing import *

@@ -49,6 +49,37 @@ def test_five_workspaces_outlive_the_control_plane_and_are_billed_once(stack, ap
     host.wait_holdings(stack, {})
 
 
+def test_a_start_that_is_taken_again_still_mounts_the_volume(stack, api, runtime):
+    volume = api.post("/volumes", json={"size_gib": 1}).json()
+    try:
+        with temporary_workspace(api, runtime=runtime, volumes=[{"volume": volume["id"]}]) as workspace:
+            run(api, workspace, "echo kept >/data/file")
+            stack.python(f"""
+                from workspaces.models import Workspace
+                from workspaces.transitions import changing
+
+                with changing(Workspace.objects.get(pk={workspace["id"]!r})) as change:  # as if it had never reported
+                    change.workspace.attachments.update(state="attaching")
+                    change.move("starting")
+            """)
+            assert run(api, workspace, "cat /data/file")["stdout"] == "kept\n"
+    finally:
+        api.delete(f"/volumes/{volume['id']}")
+
+
+@pytest.mark.slow
+def test_a_stop_waits_for_the_relay_so_that_a_microvm_can_flush(stack, api):
+    with temporary_workspace(api, runtime="microvm") as workspace:
+        run(api, workspace, "echo kept >unsynced")
+        with host.paused(stack.process.pid):  # so that nothing restarts it
+            host.kill(stack, "relay")
+            ask(api, workspace, "stop", wait=False)
+            time.sleep(2)
+        eventually(lambda: shown(api, workspace)["state"] == "stopped", 120)
+        ask(api, workspace, "start")
+        assert run(api, workspace, "cat unsynced")["stdout"] == "kept\n"
+
+
 def test_a_step_that_misses_its_deadline_fails_and_leaves_no_guest(stack, api):
     with temporary_workspace(api) as workspace:
         run(api, workspace, "echo kept >file")

@@ -89,6 +89,8 @@ def _start(workspace: Workspace) -> None:
     runtime.create(spec_of(workspace))
     has_memory = workspace.state == State.RESUMING or status_of(workspace) != Status.OFF
     mounts.prepare(grow=not has_memory)
+    if workspace.state == State.STARTING and mounts.before != mounts.after and not runtime.capabilities.live_volumes:
+        has_memory = False  # what runs is this step's own first attempt, and volumes cannot be added to it later
     started = runtime.start(spec_of(workspace, mounts.before if has_memory else mounts.after))
     if is_new and started.memory_lost:
         seeds.discard(workspace)
@@ -252,7 +254,8 @@ def _quiesce(workspace: Workspace) -> bool:
     """Have the guest flush its disks and turn work away. False if it has found work since it was seen idle."""
     args = {"if_idle_s": workspace.idle_timeout_s} if workspace.only_if_idle else {}
     try:
-        return bool(agent_of(workspace).call_blocking("quiesce", args).get("quiesced")) or not args
+        answer = agent_of(workspace).insist("quiesce", args, lambda: status_of(workspace) == Status.RUNNING)
+        return bool(answer.get("quiesced")) or not args
     except MachineError as error:
         # An interrupted suspend leaves the guest paused, and a hostile one must not stay awake by keeping silent.
         log.warning("Suspending %s without its agent's help: %s", workspace.id, error)

@@ -102,7 +102,7 @@ class MicroVM(Runtime):
             with suppress(MachineError):  # a guest that does not answer can only be cut off
                 with qemu.monitor() as monitor:
                     monitor.call("cont")  # in case a suspend was interrupted
-                Agent(self.layout, spec.id).call_blocking("shutdown", timeout_s=_SHUTDOWN_TIMEOUT_S)
+                Agent(self.layout, spec.id).insist("shutdown", None, qemu.alive, _SHUTDOWN_TIMEOUT_S)
                 wait_until(lambda: not qemu.alive(), _EXIT_TIMEOUT_S, "")
         with _host_errors():
             self._cut_off(spec)
