@@ -5,6 +5,7 @@ import gc
 import importlib
 import os
 import pkgutil
+import selectors
 import signal
 import sys
 
@@ -47,7 +48,11 @@ def main() -> None:
     os.umask(0o022)
     for number in _IGNORED:
         signal.signal(number, signal.SIG_IGN)
-    asyncio.run(_serve(*_host_stream(sys.argv[1])))
+    # If a request arrives while gVisor is saving, the restored epoll may never report that descriptor again
+    # (google/gvisor issue 13920). poll keeps no state to lose.
+    selector = selectors.PollSelector() if sys.argv[1] == "gvisor" else selectors.DefaultSelector()
+    with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(selector)) as runner:
+        runner.run(_serve(*_host_stream(sys.argv[1])))
 
 
 if __name__ == "__main__":

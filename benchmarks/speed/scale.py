@@ -1,4 +1,7 @@
-"""What a full host costs each request: 100 running and 1,000 suspended gVisor workspaces, against 10 running."""
+"""What a full host costs each request: 100 running and 1,000 suspended gVisor workspaces, against 10 running.
+
+Each suspended one keeps its memory in the store, so this needs some tens of GiB of free disk.
+"""
 
 import time
 from collections.abc import Iterator
