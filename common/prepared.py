@@ -37,7 +37,7 @@ class Prepared(Generic[M]):
     @cached_property
     def _compiled(self) -> tuple[Any, str, tuple[Any, ...]]:
         rows = self._build(*map(_Parameter, range(len(signature(self._build).parameters))))[:1]
-        compiler = rows.query.get_compiler(connection=connection)  # type: ignore[arg-type]
+        compiler = rows.query.get_compiler(connection=connection)
         return compiler, *compiler.as_sql()
 
     def get(self, *values: object) -> M:

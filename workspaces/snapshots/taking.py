@@ -102,8 +102,10 @@ def _new(caller: Caller | None, source: Owned, wanted: SnapshotIn) -> Snapshot:
     snapshot = Snapshot(team_id=source.team_id, host=source.host, labels=source.labels | wanted.labels)
     snapshot.memory = wanted.memory and source.kind == "workspace"
     setattr(snapshot, source.kind, source)
-    snapshot.user_id = caller.user.pk if caller else source.user_id
-    snapshot.key_id = (caller.key and caller.key.id) if caller else source.key_id
+    if caller:
+        snapshot.user, snapshot.key_id = caller.user, caller.key.id if caller.key else None
+    else:
+        snapshot.user_id, snapshot.key_id = source.user_id, source.key_id
     snapshot.name = wanted.name or f"snapshot-{snapshot.id.hex[:10]}"
     if Snapshot.objects.filter(PRESENT, name__iexact=snapshot.name, **{source.kind: source}).exists():
         message = f"name: this {source.kind} already has a snapshot named {snapshot.name!r}. Choose another."
