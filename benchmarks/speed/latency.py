@@ -88,7 +88,7 @@ def commands(api: httpx.Client, workspace: Workspace, rounds: int) -> Iterator[R
             lambda: timed_ms(lambda: post(rex, "/execute", command="true", shell=True)),
         )
         yield Row("Exec of `true`, container", ours, "SWE-ReX", theirs, 2)
-        post(rex, "/create_session", session_type="bash")
+        post(rex, "/create_session", session_type="bash", startup_timeout=30)
         ours, theirs = in_turns(
             rounds * 3,
             lambda: timed_ms(lambda: post(api, f"/workspaces/{workspace['id']}/sessions/main/exec", command="true")),
