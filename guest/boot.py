@@ -31,7 +31,12 @@ _MOUNTS = (
     ("/dev/mqueue", "mqueue", _INERT, ""),
     ("/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=20%"),
 )
-_SYSCTLS = {"net/ipv4/ping_group_range": "0 2147483647", "net/ipv4/ip_unprivileged_port_start": "0"}
+_SYSCTLS = {
+    # Or one large allocation is refused, where the other runtimes kill and the result names the limit.
+    "vm/overcommit_memory": "1",
+    "net/ipv4/ping_group_range": "0 2147483647",
+    "net/ipv4/ip_unprivileged_port_start": "0",
+}
 _GROUP = "/sys/fs/cgroup/workspace"
 _AGENT_THREADS = 64
 _NEW_ROOT = "/new-root"
