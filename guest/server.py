@@ -143,7 +143,7 @@ class Server:
 def _describe(error: Exception) -> tuple[str, str]:
     if isinstance(error, Refusal):
         return error.code, str(error)
-    if isinstance(error, OSError) and error.errno in errno.errorcode:
+    if isinstance(error, OSError) and error.errno and error.errno in errno.errorcode:
         subject = "" if error.filename is None else f": {error.filename}"
         return errno.errorcode[error.errno], f"{error.strerror}{subject}"
     if isinstance(error, WireError):

@@ -179,7 +179,8 @@ class SessionCommand(Command):
         shell = session.shell
         self._mark, self.facts["pid"] = session.remark(), shell.process.pid
         answer = shell.run(line, session.last_status)
-        await asyncio.wait([answer, self._forced], return_when=asyncio.FIRST_COMPLETED)
+        rivals: list[asyncio.Future] = [answer, self._forced]
+        await asyncio.wait(rivals, return_when=asyncio.FIRST_COMPLETED)
         status = await self._regain(shell) if self._ending_signal else answer.result()
         session.note_folder()
         if status is None:

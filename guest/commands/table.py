@@ -38,7 +38,7 @@ class Table:
         self._fingerprints[spec.id] = fingerprint or 0
         if len(self._fingerprints) > _MAX_REMEMBERED_IDS:
             del self._fingerprints[next(old for old in self._fingerprints if old not in self.commands)]
-        command.watchers.add(lambda: command.ended.is_set() and self._retire(command, spills))
+        command.watchers.add(lambda: self._retire(command, spills) if command.ended.is_set() else None)
         return command
 
     def find(self, id: str | None = None, pid: int | None = None, tag: str | None = None) -> Command:

@@ -19,11 +19,12 @@ _GRACE_S = 5
 class Service:
     def __init__(self, definition: Message, predecessor: "Service | None") -> None:
         self.definition = definition
-        self.log = predecessor.log if predecessor else logs.Log()
+        self.log: logs.Log = predecessor.log if predecessor else logs.Log()
         self._facts: Message = {"pid": None, "restarts": 0, "exit_code": None, "message": "", "started_at": None}
         self._wanted = True
         self._interrupt = asyncio.Event()
-        self._task = tasks.background(self._keep_running(predecessor._task if predecessor else None))
+        earlier = predecessor._task if predecessor else None
+        self._task: asyncio.Task[None] = tasks.background(self._keep_running(earlier))
 
     def record(self) -> Message:
         state = "running" if self._facts["pid"] else "waiting"
@@ -73,7 +74,8 @@ class Service:
             os.close(theirs)
         self._facts.update(pid=process.pid, started_at=time.time(), message="")
         interrupted = asyncio.create_task(self._interrupt.wait())
-        await asyncio.wait([process.exited, interrupted], return_when=asyncio.FIRST_COMPLETED)
+        rivals: list[asyncio.Future] = [process.exited, interrupted]
+        await asyncio.wait(rivals, return_when=asyncio.FIRST_COMPLETED)
         interrupted.cancel()
         lineage.send(lineage.family([process.mark]), signal.SIGTERM)
         with suppress(TimeoutError):

@@ -20,8 +20,8 @@ def _own_failures_apart() -> Iterator[None]:
     try:
         yield
     except Refused as error:
-        error.exit_code = _FAILED
-        raise
+        error.show()
+        raise SystemExit(_FAILED) from None
     except KeyboardInterrupt:
         raise SystemExit(_INTERRUPTED) from None
 
