@@ -3,11 +3,9 @@
 import pytest
 
 from tests.network import sites
-from tests.network.guests import ALLOWLIST, Guest
+from tests.network.guests import ALLOWLIST, RUNTIMES, Guest
 from tests.network.world import World, build_images
 from tests.support import temporary_workspace
-
-SLOW_RUNTIMES = [pytest.param(name, marks=pytest.mark.slow) for name in ("gvisor", "microvm")]
 
 
 @pytest.fixture(scope="package")
@@ -30,7 +28,7 @@ def api(stack):
         yield client
 
 
-@pytest.fixture(scope="module", params=["container", *SLOW_RUNTIMES])
+@pytest.fixture(scope="module", params=RUNTIMES)
 def shared_guest(request, api, world):
     with temporary_workspace(api, runtime=request.param, memory_mib=512, network=ALLOWLIST) as workspace:
         yield Guest(api, workspace).trusting(world)

@@ -1,7 +1,11 @@
 """A workspace as these tests use it."""
 
+import pytest
+
 from tests.support import eventually, run
 
+RUNTIMES = ["container", *(pytest.param(name, marks=pytest.mark.slow) for name in ("gvisor", "microvm"))]
+"""Not the `runtime` fixture, by which pytest would sort tests out of this package and start its stack anew."""
 ALLOWLIST = {"mode": "allowlist", "allow": ["allowed.test", "*.allowed.test"]}
 CURL = "curl --silent --show-error --fail-with-body --max-time 30"
 

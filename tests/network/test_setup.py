@@ -2,13 +2,14 @@
 
 import pytest
 
-from tests.network.guests import Guest
+from tests.network.guests import RUNTIMES, Guest
 from tests.network.sites import TOKEN
 
 PRIVATE = "https://allowed.test/private"
 
 
-def test_a_private_repository_dotfiles_and_a_script(api, make_workspace, stack, runtime):
+@pytest.mark.parametrize("kind", RUNTIMES)
+def test_a_private_repository_dotfiles_and_a_script(api, make_workspace, stack, kind):
     api.post("/secrets", json={"name": "GIT_TOKEN", "value": TOKEN, "domains": ["allowed.test"]}).raise_for_status()
     setup = {
         "git_url": f" {PRIVATE}/sample.git\n",
@@ -18,7 +19,7 @@ def test_a_private_repository_dotfiles_and_a_script(api, make_workspace, stack, 
         "script": "\ufeffecho $GREETING \\\r\n  >made\r\ncat README\r\n",
     }
     try:
-        guest = Guest(api, make_workspace(runtime=runtime, memory_mib=512, setup=setup, env={"GREETING": "hi"}))
+        guest = Guest(api, make_workspace(runtime=kind, memory_mib=512, setup=setup, env={"GREETING": "hi"}))
         outcome = api.get(f"{guest.path}/setup").json()
         assert outcome["state"] == "done" and outcome["output"].endswith("from git\n"), outcome
         assert guest.output("cat sample/made .bashrc; ls .bashrc.*").splitlines() == [
