@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -68,7 +69,7 @@ def revoke(caller: Caller, workspace: Workspace, link_id: UUID) -> None:
 def ticket(caller: Caller, workspace: Workspace, port: int) -> str:
     """A token that lets a signed-in member's browser take its sign-in to the preview's origin."""
     caller.require("use", workspace.id)
-    visit = {"port": port, "user": caller.user, "session_key": caller.session_key}
+    visit: dict[str, Any] = {"port": port, "user": caller.user, "session_key": caller.session_key}
     expires_at = timezone.now() + timedelta(seconds=settings.SESSION_COOKIE_AGE)
     with transaction.atomic():
         quota.lock(workspace.team_id)

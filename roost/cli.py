@@ -201,4 +201,4 @@ def manage(layout: Layout, arguments: tuple[str, ...]) -> None:
 
     with _as_root():
         job = services.once("manage", environment.in_use(layout), "django", *arguments)
-        os.execve(job.argv[0], list(job.argv), job.env)
+        os.execve(job.argv[0], tuple(job.argv), job.env)

@@ -15,8 +15,8 @@ from django.db.migrations.executor import MigrationExecutor
 
 def refuse_newer_database() -> None:
     loader = MigrationExecutor(connection).loader
-    unknown = sorted(key for key in loader.applied_migrations if key[0] in loader.migrated_apps)
-    if unknown := [".".join(key) for key in unknown if key not in loader.disk_migrations]:
+    applied = sorted(key for key in loader.applied_migrations if key[0] in loader.migrated_apps)
+    if unknown := [".".join(key) for key in applied if key not in loader.disk_migrations]:
         sys.exit(f"A newer Roost has migrated this database ({', '.join(unknown)}). Upgrade Roost to use it.")
 
 

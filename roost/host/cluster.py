@@ -169,7 +169,7 @@ def _own_address(first: str) -> str:
 def _require_free(address: str) -> None:
     try:
         family, _, _, _, local = socket.getaddrinfo(*tls.split(address), type=socket.SOCK_STREAM)[0]
-        socket.create_server(local, family=family).close()  # type: ignore[arg-type]
+        socket.create_server(local, family=family).close()
     except OSError as error:
         raise HostError(f"Cannot listen on {address}: {error.strerror}. Choose another with --door.") from None
 

@@ -50,7 +50,15 @@ def start_postgres(layout: Layout, supervisor: Supervisor, *options: str) -> Non
     programs = postgres_programs(cluster)
     if not cluster.exists():
         _create_cluster(cluster, programs, supervisor.log("postgres"))
-    argv = [programs / "postgres", "-D", cluster, "-k", socket_folder(layout), "--listen_addresses=", *options]
+    argv: list[str | Path] = [
+        programs / "postgres",
+        "-D",
+        cluster,
+        "-k",
+        socket_folder(layout),
+        "--listen_addresses=",
+        *options,
+    ]
     argv += [f"--max_connections={MAX_CONNECTIONS}"]
     # SIGINT is PostgreSQL's clean shutdown that does not wait for clients to leave.
     supervisor.start(Program("postgres", argv, users.DATABASE, needs=[cluster], stop_signal=signal.SIGINT))
@@ -114,5 +122,5 @@ def _create_cluster(cluster: Path, programs: Path, log: Path) -> None:
         "$1/initdb" --pgdata="$2.new" --sync-only
         mv "$2.new" "$2"
     """
-    argv = ["sh", "-c", script, "initdb", programs, cluster, CREATE_DATABASE]
+    argv: list[str | Path] = ["sh", "-c", script, "initdb", programs, cluster, CREATE_DATABASE]
     Program("initdb", argv, users.DATABASE, needs=[cluster.parent]).run(log, timeout_s=300)

@@ -26,7 +26,7 @@ def _installation() -> list[Path]:
     """Roost's code and its Python. A folder that is itself closed, as `mktemp -d` makes them, counts by its entries."""
     if not Path(__file__).stat().st_mode & stat.S_IROTH:
         raise HostError(f"Roost's unprivileged processes cannot read its code. Run: chmod -R o+rX {CODE} {sys.prefix}")
-    paths = []
+    paths: list[Path] = []
     for folder in {CODE, Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve()}:
         paths += [folder] if folder.stat().st_mode & stat.S_IXOTH else folder.glob("[!.]*")
     return paths
