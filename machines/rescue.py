@@ -36,7 +36,7 @@ def serve(layout: Layout, reader_id: str, disk: IO[bytes]) -> None:
     view = jail.read_only(installation, str(installation)) + jail.read_only(Path(guest.__path__[0]), "/code/guest")
     view += ["--die-with-parent", "--chdir", "/code"]
     limits = ["prlimit", f"--as={_MEMORY_BYTES}", "--core=0", "nice"]
-    reader = [python, "-S", "-X", "utf8", "-m", "guest.rescue", f"/proc/self/fd/{disk.fileno()}"]
+    reader: list[str | Path] = [python, "-S", "-X", "utf8", "-m", "guest.rescue", f"/proc/self/fd/{disk.fileno()}"]
     endpoint = layout.endpoint(reader_id)
     try:
         with stream.created(endpoint) as (stdin, stdout), suppress(subprocess.TimeoutExpired):

@@ -82,7 +82,8 @@ class Policy:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Policy":
-        return cls(**data | {"secrets": [BoundSecret(**secret) for secret in data["secrets"]]})
+        fields: dict[str, Any] = data | {"secrets": [BoundSecret(**secret) for secret in data["secrets"]]}
+        return cls(**fields)
 
     @cached_property
     def _allowed(self) -> Rules:

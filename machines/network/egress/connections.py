@@ -93,12 +93,12 @@ async def _pass_unnamed(judge: Judge, client: Channel, target: Target, opening: 
 
 async def _server_spoke_first(judge: Judge, client: Channel, target: Target) -> bool:
     """If so, carry the connection to its end. If the client was only slow, what it says has yet to be judged."""
+    named = False
 
     async def await_name() -> None:
         nonlocal named
         named = (await sniff(client)).protocol in ("http", "tls")
 
-    named = False
     route = await judge.route(target)
     with judge.using(route):
         async with await judge.outside.dialer.connect(route) as server:
