@@ -38,7 +38,10 @@ class User:
                 trouble = f"{response.status_code} {response.text}"
                 if (code := response.json()["code"]) in done_if:
                     return response
-                assert response.status_code == 503 and code != "workspace_failed", f"{method} {path}: {trouble}"
+                if code == "workspace_failed":  # a step may fail with a reason, if a start then finds every file
+                    self.tally[f"failed: {response.json()['message'][:80]}"] += 1
+                    self.api.post(f"/workspaces/{response.json()['id']}/start")
+                assert response.status_code == 503, f"{method} {path}: {trouble}"
             except httpx.TransportError as error:
                 trouble = repr(error)
             assert time.monotonic() < deadline, f"{method} {path} is stuck: {trouble}"

@@ -27,6 +27,8 @@ from workspaces.worker.mounts import Mounts
 
 log = logging.getLogger(__name__)
 
+_RETAKES = 2
+
 
 @Prepared
 def _pending(workspace_id: UUID, host_name: str) -> QuerySet[Workspace]:
@@ -54,7 +56,7 @@ def _take_step(workspace: Workspace) -> None:
         if workspace.copying and (last_chance or not workspace.unsettled):
             snapshot_steps.take_due(workspace)
         else:
-            _STEPS[workspace.state](workspace)
+            _outlasting_the_relay(_STEPS[workspace.state], workspace)
     except OperationalError:
         raise  # the next sweep takes the step again
     except Exception as error:
@@ -63,6 +65,21 @@ def _take_step(workspace: Workspace) -> None:
         known = isinstance(error, MachineError)
         log.error("%s failed while %s: %s", workspace.id, workspace.state, error, exc_info=not known)
         _fail(workspace, str(error) if known else "Roost itself failed. The operator's log has the cause.")
+
+
+def _outlasting_the_relay(step: Callable[[Workspace], None], workspace: Workspace) -> None:
+    """A cut stream says nothing about the guest, so the step is taken again before it counts as failed."""
+    for _ in range(_RETAKES):
+        try:
+            return step(workspace)
+        except MachineError as error:
+            if not isinstance(error.__cause__, GuestUnreachable) and not isinstance(error, GuestUnreachable):
+                raise
+            log.warning("Taking the step of %s again: %s", workspace.id, error)
+        if not (current := Workspace.objects.select_related("host").filter(pk=workspace.pk, run=workspace.run).first()):
+            return None
+        workspace = current
+    return step(workspace)
 
 
 @contextmanager
