@@ -8,7 +8,7 @@ from machines import store
 from machines.errors import GuestUnreachable
 from tests.guest.conftest import Guest, running
 
-MOMENTS = 16
+MOMENTS = 40
 
 
 @pytest.mark.slow
