@@ -31,6 +31,8 @@ async def parts(
 ) -> AsyncIterator[tuple[str, str, AsyncIterator[bytes]]]:
     """The field name, file name and content of each part of a form. A part that is cut short raises."""
 
+    inside = False
+
     async def content() -> AsyncIterator[bytes]:
         nonlocal inside
         while inside:

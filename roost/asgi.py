@@ -28,7 +28,7 @@ get_resolver().check()  # imports every view now, so that streamed routes are kn
 api = ApiHandler()
 daytona = DaytonaHandler()
 pages = PageHandler()
-sockets = URLRouter([*toolbox.urlpatterns, re_path("", routing.application)])  # type: ignore[arg-type]
+sockets = URLRouter([*toolbox.urlpatterns, re_path("", routing.application)])
 
 
 @observed

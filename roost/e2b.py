@@ -31,7 +31,7 @@ class E2bHandler(ApiHandler):
             await db(callers.from_token, request.headers.get("X-API-Key", ""))
 
     async def _call_view(self, request: HttpRequest) -> HttpResponseBase:
-        request.urlconf = "gateways.e2b.envd.urls" if access.target_of(request).port else "gateways.e2b.api"  # type: ignore[attr-defined]
+        request.urlconf = "gateways.e2b.envd.urls" if access.target_of(request).port else "gateways.e2b.api"
         return await super()._call_view(request)
 
     def no_route(self, request: HttpRequest, allowed: str) -> HttpResponseBase:
@@ -42,7 +42,7 @@ _handler = E2bHandler()
 
 
 async def application(scope: Scope, receive: Receive, send: Send, target: routing.Target) -> None:
-    scope = scope | {"e2b": target}
+    scope["e2b"] = target
     if target.is_users_own:
         await ports.application(scope, receive, send)
     elif scope["type"] == "websocket":

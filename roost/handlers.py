@@ -39,6 +39,9 @@ class PageHandler(ASGIHandler):
     async def admit(self, request: ASGIRequest, body: RequestBody) -> None:
         """Raise if the body should not even be read."""
 
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:  # type: ignore[override]
+        await super().__call__(scope, receive, send)  # type: ignore[arg-type]
+
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:  # type: ignore[override]
         body = scope["body"] = RequestBody(scope, receive)
         serving = asyncio.create_task(self._serve(scope, body, send))
@@ -59,7 +62,7 @@ class PageHandler(ASGIHandler):
         try:
             caller = scope.get("caller") if response.streaming else None
             async with revocation.watching(caller) if caller else nullcontext():
-                await self.send_response(response, send)
+                await self.send_response(response, send)  # type: ignore[arg-type]
         except RoostError:
             pass  # too late for a status; the server cuts the reply short, which the client sees
         finally:

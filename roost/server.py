@@ -240,6 +240,8 @@ class Socket(ws_protocol.WebSocketProtocol):
 
 
 class Server(server.Server):
+    connections: dict[Any, dict[str, Any]]
+
     def __init__(self, application: Any, host: str, port: int) -> None:
         super().__init__(
             application,

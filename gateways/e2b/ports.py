@@ -60,7 +60,7 @@ def _admit(target: Target, token: str) -> tuple[Caller | None, Sandbox]:
 async def _forward(scope: Scope, receive: Receive, send: Send) -> None:
     target: Target = scope["e2b"]
     caller, sandbox = await db(_admit, target, dict(scope["headers"]).get(_TOKEN, b"").decode("latin-1"))
-    request = visits.Visit(scope, Address(sandbox.pk, target.port)).for_guest
+    request: Scope = visits.Visit(scope, Address(sandbox.pk, target.port)).for_guest
     mask = sandbox.network.get("maskRequestHost", "").replace("${PORT}", str(target.port)).encode()
     request["headers"] = [
         (name, mask if mask and name == b"host" else value) for name, value in request["headers"] if name != _TOKEN

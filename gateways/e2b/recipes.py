@@ -61,8 +61,11 @@ def translate(caller: Caller, build: TemplateBuild, recipe: Recipe) -> ImageIn:
             if upload is None:
                 raise Invalid(f"The files of the step that copies {step.args[0]} have not been uploaded.")
             context.append(upload.id)
-    order = {"name": build.image, "base": base, "steps": steps, "context": list(dict.fromkeys(context))}
-    order |= {"no_cache": any(part.force for part in (recipe, *recipe.steps)), "credentials": _logins(base, recipe)}
+    order: Json = {"name": build.image, "base": base, "steps": steps, "context": list(dict.fromkeys(context))}
+    order |= {
+        "no_cache": recipe.force or any(step.force for step in recipe.steps),
+        "credentials": _logins(base, recipe),
+    }
     return ImageIn.model_validate(order | {"cpu": build.cpu, "memory_mib": max(build.memory_mib, 1024)})
 
 

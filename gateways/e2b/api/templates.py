@@ -133,7 +133,7 @@ def start_build(request: ApiRequest, name: str, build_id: UUID, recipe: recipes.
 @router.get("/templates/{path:name}/builds/{uuid:build_id}/status")
 def get_status(
     request: ApiRequest, name: str, build_id: UUID, offset: int = Query(0, alias="logsOffset", ge=0, lt=2**31)
-) -> Json:  # type: ignore[type-arg]
+) -> Json:
     build = found(templates.builds(request.auth).select_related("job"), "build", pk=build_id)
     job = build.job
     # The SDKs count entries, so each stored piece of the log is one.

@@ -1,7 +1,7 @@
 """Who may use a sandbox from inside, and the wrapper of each such view."""
 
 import base64
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import wraps
 from typing import Any
@@ -16,7 +16,7 @@ from gateways.conventions import explained
 from gateways.e2b import routing, sandboxes, tokens, wire
 from gateways.e2b.models import Sandbox
 
-View = Callable[..., Awaitable[HttpResponseBase]]
+View = Callable[..., Coroutine[Any, Any, HttpResponseBase]]
 
 
 def target_of(request: HttpRequest) -> routing.Target:
