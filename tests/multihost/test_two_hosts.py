@@ -271,4 +271,3 @@ def test_the_hosts_page_shows_both_and_cordons_and_invites(pair, make, first, pa
     page.get_by_role("link", name="Add a host").click()
     page.get_by_role("button", name="Add a host").click()
     assert Token.parse(page.locator("#join").inner_text().split()[-1]).address == f"{FIRST}:8443"
-    page.screenshot(path="/tmp/hosts3.png")
