@@ -160,7 +160,7 @@ class Builder:
             case "WORKDIR":
                 config.workdir = _absolute(expand(instruction.text), config.workdir)
                 args = {"path": config.workdir, "owner": config.user}
-                stage.disk = self._step(stage.disk, args, lambda: self.sandbox.change("make_folder", **args))
+                stage.disk = self._step(stage.disk, args, lambda: self.sandbox.change("make_folder", None, **args))
             case "RUN":
                 how = (_argv(instruction, stage), stage.variables, instruction.flags.get("user", config.user))
                 stage.disk = self._step(

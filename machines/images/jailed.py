@@ -19,7 +19,7 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 LAYOUT, TREE, INPUT = Path("/work/oci"), Path("/work/tree"), Path("/input")
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
@@ -146,7 +146,7 @@ def from_archive(limit_bytes: int) -> dict[str, Any]:
         if tar.fileobj and not isinstance(tar.fileobj, io.BufferedReader):  # skopeo trips over some compressed ones
             tar.fileobj.seek(0)
             with (plain := Path("/work/archive.tar")).open("wb") as file:
-                shutil.copyfileobj(tar.fileobj, file)
+                shutil.copyfileobj(cast(io.BufferedIOBase, tar.fileobj), file)
     to_layout(f"{'docker' if 'manifest.json' in names else 'oci'}-archive:{plain}")
     return from_layout(limit_bytes) | {"layers": []}
 

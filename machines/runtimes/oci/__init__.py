@@ -240,7 +240,11 @@ class OciRuntime(Runtime):
         return [disk.file for disk in self._disks(spec) if not disk.read_only and disk.file.exists()]
 
     def _flush(self, spec: Spec) -> None:
-        staged(self.layout, lambda stage: [stage.flush(file) for file in self._writable_files(spec)])
+        def flush_each(stage: Stage) -> None:
+            for file in self._writable_files(spec):
+                stage.flush(file)
+
+        staged(self.layout, flush_each)
 
     def _await_unmounted(self, spec: Spec) -> None:
         for file in self._writable_files(spec):
