@@ -7,7 +7,7 @@ domain function that REST calls too, so it takes the same locks and leaves the s
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from django import forms
 from django.contrib import admin, messages
@@ -59,6 +59,8 @@ def badge(text: str, tone: str = "") -> str:
 
 
 class Panel(admin.ModelAdmin):
+    list_display: Any
+    fields: ClassVar[Any]
     list_per_page = 50
     show_facets = admin.ShowFacets.NEVER
     show_full_result_count = False

@@ -111,7 +111,8 @@ class LimitsForm(forms.Form):
         own = {name: Override.LIFTED if value is None else value for name, value in account.overrides.items()}
         if "runtimes" in own:
             own["runtimes"] = RUNTIMES if own["runtimes"] == Override.LIFTED else own["runtimes"] or ["none"]
-        super().__init__(*args, initial=own | {"plan": account.plan}, **kwargs)
+        kwargs["initial"] = own | {"plan": account.plan}
+        super().__init__(*args, **kwargs)
         for name in NUMBERS:
             self.fields[name] = Override(label=limits.title(name), required=False)
             planned = getattr(account.plan, name)

@@ -92,7 +92,7 @@ class PlanOut(Schema, PlanIn):
 
 
 class IsolationRules(Input):
-    forbidden: list[Isolation] = Field(max_length=len(ISOLATIONS))
+    forbidden: list[Isolation] = Field(max_length=len(ISOLATIONS))  # type: ignore[valid-type]
 
 
 class Figures(Schema):

@@ -24,7 +24,11 @@ def _chart(plot: Json) -> Json:
     kinds = {series["type"] for series in plot["series"]}
     kind = next((kind for kind in ("box", "bar", "pie", "line", "scatter") if kind in kinds), "unknown")
     found = [series for series in plot["series"] if series["type"] == kind]
-    chart = {"type": "box_and_whisker" if kind == "box" else kind, "title": plot["title"] or None, "elements": []}
+    chart: dict[str, Any] = {
+        "type": "box_and_whisker" if kind == "box" else kind,
+        "title": plot["title"] or None,
+        "elements": [],
+    }
     if kind == "unknown":
         return chart
     if kind == "pie":

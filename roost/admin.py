@@ -40,7 +40,7 @@ TABS: list[tuple[str, Any, type[Panel]]] = [
 
 
 class Site(admin.AdminSite):
-    def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Callable[..., Any]:
+    def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Any:
         protected = super().admin_view(view, cacheable)
 
         @team_page
@@ -56,7 +56,7 @@ class Site(admin.AdminSite):
         return [
             path("", self.admin_view(self.index), name="index"),
             *(
-                path(f"{model._meta.verbose_name_plural.lower().replace(' ', '-')}/", include(panel.urls))
+                path(f"{str(model._meta.verbose_name_plural).lower().replace(' ', '-')}/", include(panel.urls))
                 for model, panel in self._registry.items()
             ),
         ]

@@ -46,7 +46,11 @@ def record(workspace: Workspace, cpu_seconds: float) -> None:
             percent = 100 * (cpu_seconds - last.cpu_seconds) / (now - last.at).total_seconds() / workspace.cpu
     sample = _sample(workspace, use, cpu_seconds, round(min(max(percent, 0), 100), 1))
     key = _key(workspace)
-    _redis().pipeline().rpush(key, sample.model_dump_json()).ltrim(key, -KEPT, -1).expire(key, 86400).execute()
+    pipeline = _redis().pipeline()
+    pipeline.rpush(key, sample.model_dump_json())
+    pipeline.ltrim(key, -KEPT, -1)
+    pipeline.expire(key, 86400)
+    pipeline.execute()
 
 
 def history(workspace: Workspace, count: int = KEPT) -> list[Sample]:

@@ -28,7 +28,7 @@ def create(caller: Caller, wanted: VolumeIn) -> Volume:
     caller.require("write")
     quota.lock(caller.team.id)
     snapshot = records.usable(caller, wanted.snapshot, "volume") if wanted.snapshot else None
-    host = placement.best(placement.Need(wanted.runtime), near=snapshot and snapshot.host_id)
+    host = placement.best(placement.Need(wanted.runtime), near=snapshot.host_id if snapshot else None)
     if wanted.runtime:
         hosts.choose(caller, wanted.runtime, host)
     hosts.require_disk_room(host)

@@ -64,7 +64,8 @@ class TeamPanel(Panel):
     @operation("Add budget", lambda data, team: NewBudgetForm(data, team=team))
     def add_budget(self, caller: Caller, team: Team, form: NewBudgetForm) -> str:
         """The team sees this budget, and only a Roost admin can change it."""
-        budgets.create(caller, team, **form.values() | {"locked": True})
+        values: dict[str, Any] = form.values() | {"locked": True}
+        budgets.create(caller, team, **values)
         return "The budget is set."
 
     @operation("Add credit", lambda data, team: CreditForm(data))

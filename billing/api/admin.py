@@ -46,7 +46,7 @@ def change_team_limits(request: ApiRequest, team_id: UUID, body: schemas.LimitsP
 def create_team_budget(request: ApiRequest, team_id: UUID, body: schemas.BudgetIn) -> Status[dict[str, Any]]:
     """Locked, unless the body says otherwise."""
     team = found(every(request, Team), "team", pk=team_id)
-    values = body.model_dump() | {"locked": True} | body.model_dump(exclude_unset=True)
+    values: dict[str, Any] = body.model_dump() | {"locked": True} | body.model_dump(exclude_unset=True)
     return Status(201, *reports.budgets_for(request.auth, [budgets.create(request.auth, team, **values)]))
 
 

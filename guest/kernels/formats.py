@@ -106,7 +106,7 @@ def show_saved_images() -> None:
         if isinstance(fp, str | os.PathLike):
             display(image)
 
-    Image.save = save_and_show  # type: ignore[method-assign,assignment]
+    Image.save = save_and_show
 
 
 def install(mime_type: str, describe: Any) -> None:

@@ -47,7 +47,7 @@ class Wrapper(Kernel):
         os.close(writing)
         os.close(answers)
         self._answers = os.fdopen(reading, "rb")
-        self._outputs = {self._child.stdout: "stdout", self._child.stderr: "stderr"}
+        self._outputs: dict[Any, str] = {self._child.stdout: "stdout", self._child.stderr: "stderr"}
         self._decoders = {pipe: codecs.getincrementaldecoder("utf-8")("replace") for pipe in self._outputs}
         self._ask(setup, silent=True)
 

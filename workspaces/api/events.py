@@ -30,7 +30,7 @@ def list_events(request: ApiRequest, id: Text, paging: Query[Paging]) -> dict[st
 async def stream_events(
     request: ApiRequest,
     workspace: Text | None = None,
-    after: int | None = Header(None, alias="Last-Event-ID", ge=0, lt=2**63),  # type: ignore[type-arg]
+    after: int | None = Header(None, alias="Last-Event-ID", ge=0, lt=2**63),
 ) -> StreamingHttpResponse:
     """From now on, or with `Last-Event-ID` from just after that event, with none missed."""
     rows = events.visible(request.auth)

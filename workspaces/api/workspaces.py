@@ -63,7 +63,7 @@ async def create_workspace(
     body: WorkspaceIn | None = None,
     wait: bool = True,
     queue_s: capacity.QueueSeconds = 0,
-    key: str = Header("", alias="Idempotency-Key", max_length=255, pattern="^[ -~]*$"),  # type: ignore[type-arg]
+    key: str = Header("", alias="Idempotency-Key", max_length=255, pattern="^[ -~]*$"),
 ) -> Status[WorkspaceOut]:
     """Once this has answered, the first command works."""
     asked = await capacity.queued(queue_s, creation.create, request.auth, body or WorkspaceIn(), key)

@@ -43,7 +43,7 @@ def place(need: Need, team_id: UUID, volumes: Sequence[Volume] = (), private_net
     if bound:
         require_reachable(bound)
     largest = max(volumes, key=lambda volume: volume.size_gib, default=None)
-    host = bound or best(need, near=largest and largest.host_id)
+    host = bound or best(need, near=largest.host_id if largest else None)
     hold(host, need.memory_mib)
     return host
 
@@ -94,8 +94,8 @@ def members(team_id: UUID, private_network: str) -> QuerySet[Workspace]:
 
 def network_host(team_id: UUID, private_network: str, but: UUID | None = None) -> Host | None:
     """Where the members are, or are going."""
-    member = members(team_id, private_network).exclude(pk=but).order_by("destination").first()
-    return member and (member.destination or member.host)
+    member = members(team_id, private_network).exclude(Q(pk=but)).order_by("destination").first()
+    return (member.destination or member.host) if member else None
 
 
 def require_reachable(host: Host) -> None:
