@@ -53,7 +53,8 @@ class DiskOut(Out):
 class SnapshotOut(Out):
     id: UUID
     name: str
-    state: Snapshot.State
+    # Not the enum: OpenAPI names components by class, and a workspace has a State too.
+    state: Literal["creating", "ready", "deleting", "deleted", "failed"]
     reason: str = Field(description="Why it failed, or why it has no memory")
     workspace: UUID | None
     volume: UUID | None
