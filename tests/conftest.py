@@ -41,12 +41,14 @@ def set_up_django():
 set_up_django()  # not in a hook: the conftest of a folder named on the command line is loaded before any runs
 
 
-@pytest.hookimpl(tryfirst=True)  # before pytest-xdist reads the groups
+def pytest_itemcollected(item):
+    """A folder's tests share costly fixtures, so one process runs them all, or all of one runtime."""
+    runtime = item.callspec.params.get("runtime") if hasattr(item, "callspec") else None
+    folder = item.path.relative_to(CODE / "tests").parts[0]
+    item.add_marker(pytest.mark.xdist_group(f"{folder}-{runtime}" if folder in BY_RUNTIME and runtime else folder))
+
+
 def pytest_collection_modifyitems(config, items):
-    for item in items:  # a folder's tests share costly fixtures, so one process runs them, for each runtime
-        runtime = item.callspec.params.get("runtime") if hasattr(item, "callspec") else None
-        folder = item.path.relative_to(CODE / "tests").parts[0]
-        item.add_marker(pytest.mark.xdist_group(f"{folder}-{runtime}" if folder in BY_RUNTIME and runtime else folder))
     if not config.getoption("--all"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]

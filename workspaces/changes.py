@@ -12,7 +12,7 @@ from workspaces import hosts, lifecycle, names, network
 from workspaces.cluster import moves
 from workspaces.models import Workspace
 from workspaces.schemas import WorkspacePatch
-from workspaces.states import State
+from workspaces.states import OFF, State
 from workspaces.transitions import Change, changing
 
 
@@ -56,6 +56,8 @@ def put_into_force(change: Change, what: str, *, live: bool, may_restart: bool) 
     if workspace.state == State.FAILED:  # it may still have saved memory
         change.want(State.STOPPED, f"Stopped to {what}.")
     if lifecycle.is_off(workspace):
+        if not live and workspace.state not in (*OFF, State.STOPPING):  # a start may yet call the stop off
+            workspace.must_restart = True
         return
     if not live and not may_restart:
         raise Conflict(

@@ -9,6 +9,7 @@ from websockets.sync.client import connect
 from tests.api.client import ok
 from tests.images import making
 from tests.images.making import entry, folder
+from tests.support import run
 
 SHOW = 'echo "[$A,$B,$C,$PATH,$(pwd),$(id -u):$(id -g)]"'
 ALL = pytest.mark.parametrize("runtime", ["container", "gvisor", "microvm"])
@@ -50,6 +51,10 @@ def test_commands_files_and_terminals_have_the_images_settings(image_stack, imag
             ok(box.post(f"/{action}"))
         assert box.sh(SHOW) == f"{expected}\n"
         assert expected in in_terminal(image_stack, box, SHOW)
+
+    [child] = ok(box.post("/fork", count=1))["items"]
+    assert run(box.api, child, SHOW)["stdout"] == f"{expected}\n"
+    box.api.delete(f"/workspaces/{child['id']}")
 
     assert box.sh("echo $A $B $C", env={"C": "own"}) == "img new own\n"
     assert ok(box.get("/files", path="/note")) == b"from the image\n"

@@ -7,12 +7,15 @@ from pathlib import Path
 
 import httpx
 import pytest
+from daytona import Daytona
+from e2b import Sandbox
 from playwright.sync_api import expect
 
 from machines.layout import Layout
 from machines.network import authority
 from machines.peers import door, tls
 from machines.peers.tokens import Token
+from tests.gateways import pointed_at
 from tests.multihost.conftest import FAR, FIRST
 from tests.ssh.conftest import Laptop
 from tests.support import eventually, run
@@ -107,6 +110,17 @@ def test_files_previews_and_ssh_work_on_the_far_host(pair, make, first, far, tmp
     laptop = Laptop(first, tmp_path)
     laptop.register(pair.api)
     assert laptop.output("ssh", f"{workspace['name']}@roost", "cat index.html") == b"far\n"
+
+
+def test_the_sdks_work_on_the_far_host(pair, first, far):
+    with pair.only("far"), pointed_at(first, "E2B_", first.api_key), pointed_at(first, "DAYTONA_", first.api_key):
+        with Sandbox.create() as sandbox:
+            assert pair.host("far")["holds"]["workspaces"] == 1
+            assert sandbox.commands.run("echo e2b").stdout == "e2b\n"
+        sandbox = Daytona().create(timeout=240)
+        assert pair.get({"id": sandbox.id})["host"] == "far"
+        assert sandbox.process.exec("echo daytona").result.strip() == "daytona"
+        pair.api.delete(f"/workspaces/{sandbox.id}")
 
 
 def test_a_partition_stops_the_meter_and_its_healing_finds_the_same_processes(pair, make, first, far):
@@ -259,7 +273,6 @@ def test_a_revoked_host_is_cut_off_and_can_join_again(pair, make, first, far):
 def test_the_hosts_page_shows_both_and_cordons_and_invites(pair, make, first, page):
     make("far")
     page.goto(re.search(r"http\S+/signin/\S+", first.output)[0])
-    page.get_by_role("button").click()
     page.goto(f"{first.url}/admin/hosts/")
     expect(page.get_by_role("row").filter(has_text="far")).to_contain_text(re.compile("Open.*CPUs.*gvisor", re.S))
     page.get_by_role("link", name="far").click()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from django.db import transaction
+from django.db.models import Q
 
 from accounts import audit
 from accounts.callers import Caller
@@ -90,7 +91,8 @@ def sweep() -> None:
 
 
 def _go_on(host: Host) -> None:
-    leaving = sum(model.objects.filter(host=host, destination__isnull=False).count() for model in (Workspace, Volume))
+    under_way = PRESENT & Q(host=host, destination__isnull=False)
+    leaving = Workspace.objects.filter(under_way).count() + Volume.objects.filter(under_way).count()
     for party in islice(_parties(host), max(0, AT_ONCE - leaving)):
         _send(party, host)
     if not any(holdings(host).values()) and copies.hand_over(host):

@@ -31,17 +31,17 @@ def sweep() -> None:
         with transaction.atomic():
             if Host.objects.filter(gone, pk=host.pk, lost_at=None).update(lost_at=timezone.now()):
                 audit.record(None, "host.lost", host.name)
-        meter_storage(host)
+                meter_storage(host)
     for workspace in Workspace.objects.filter(host__in=list(Host.objects.exclude(lost_at=None)), state__in=ON_HOST):
         _lose(workspace)
 
 
 def meter_storage(host: Host) -> None:
-    """After the host was lost or found."""
-    for volume in Volume.objects.filter(PRESENT, host=host):
+    """Call it in the transaction in which the host is lost or found. After a deadlock, the next look tries again."""
+    for volume in Volume.objects.filter(PRESENT, host=host).order_by("team_id"):
         with volumes.locked(volume):
             pass
-    for snapshot in Snapshot.objects.filter(host=host, state=Snapshot.State.READY):
+    for snapshot in Snapshot.objects.filter(host=host, state=Snapshot.State.READY).order_by("team_id"):
         with records.locked(snapshot):
             pass
 

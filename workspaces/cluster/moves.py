@@ -30,7 +30,7 @@ def cross(change: Change) -> None:
         change.stay(f"The host {destination} is out of reach.")
     elif may_stay and sharers.filter(destination=None).exists():
         change.stay("It shares a volume with a workspace that stays.")
-    elif sharers.exclude(state=State.ARCHIVED).exists() or volumes.filter(state=Volume.State.GROWING).exists():
+    elif sharers.exclude(state=State.ARCHIVED).exists() or volumes.filter(state=Volume.State.CREATING).exists():
         return
     else:
         for volume in volumes.exclude(bound_there):

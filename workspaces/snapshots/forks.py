@@ -53,7 +53,8 @@ async def running(caller: Caller, asked: list[Workspace]) -> list[Workspace]:
         for child in children:
             waiting.require_carried_out(asked[0], child)
     except RoostError:
-        for child in children:
+        repeated = any(child.started_at for child in asked)  # then the caller has them, and may have work in them
+        for child in [] if repeated else children:
             await db(lifecycle.request, caller, child, "delete")
         raise
     return children

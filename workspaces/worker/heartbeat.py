@@ -37,7 +37,7 @@ def beat(host: Host) -> None:
         with transaction.atomic():
             if row.update(lost_at=None):
                 audit.record(None, "host.found", host.name)
-        loss.meter_storage(host)
+                loss.meter_storage(host)
     for workspace in here.filter(state=State.LOST):
         _adopt(workspace)
 

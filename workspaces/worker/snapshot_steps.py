@@ -16,6 +16,7 @@ from workspaces.guests import agent_of
 from workspaces.models import Snapshot, Workspace
 from workspaces.models.snapshots import UNUSED
 from workspaces.snapshots import records, schedule
+from workspaces.states import State
 from workspaces.transitions import changing
 from workspaces.worker import copies
 from workspaces.worker.lease import leased
@@ -64,7 +65,7 @@ def _copy(workspace: Workspace, snapshot: Snapshot) -> None:
         raise MachineError("The workspace had not started yet.")
     _remove_files(snapshot)
     with ExitStack() as held:
-        interrupted = _marker(snapshot).exists()
+        interrupted = _marker(snapshot).exists() and workspace.state in (State.RUNNING, State.STOPPING, State.DELETING)
         if interrupted or status_of(workspace) == Status.RUNNING:
             held.callback(_let_work, workspace)
             _marker(snapshot).touch()

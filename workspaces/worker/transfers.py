@@ -107,5 +107,6 @@ def _fetch_volume(volume: Volume) -> None:
     with volumes.locked(volume):
         if volume.state != Volume.State.MOVING or volume.destination_id:
             return
-        volume.state, volume.in_transit, volume.reason = Volume.State.READY, False, ""
+        volume.state = Volume.State.GROWING if volume.actual_gib < volume.size_gib else Volume.State.READY
+        volume.in_transit, volume.reason = False, ""
     forget(volume)

@@ -21,7 +21,12 @@ def unpack(workspace: Workspace, snapshot: Snapshot) -> str:
     """Returns why its processes do not come along, or nothing."""
     layout, runtime, mounts = settings.LAYOUT, runtime_of(workspace), Mounts(workspace)
     folder, spec = layout.snapshot(str(snapshot.id)), spec_of(workspace, mounts.all)
-    copies.fetch(snapshot.archive_key)
+    try:
+        copies.fetch(snapshot.archive_key)
+    except MachineError:
+        if layout.machine(spec.id).exists():  # or some later start would restore it unasked
+            release(workspace)
+        raise
     if not folder.exists():
         if layout.machine(spec.id).exists():  # it can still start from its own disks
             release(workspace)

@@ -45,7 +45,7 @@ def shape(volume: Volume) -> None:
     if volume.state in (Volume.State.CREATING, Volume.State.GROWING):
         file = settings.LAYOUT.volume(str(volume.id))
         with reporting(volume):
-            if volume.source_id:
+            if volume.source_id and volume.state == Volume.State.CREATING:
                 copies.fetch(f"snapshots/{volume.source_id}")
                 with loop.locked(file) if file.exists() else nullcontext(), store.building(file) as draft:
                     store.clone(settings.LAYOUT.snapshot_volume(str(volume.source_id), str(volume.source_disk)), draft)
