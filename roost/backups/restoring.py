@@ -1,9 +1,11 @@
 """Putting a backup's disks beside its restored database, and making the rows say what is true of them now."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
 
 from django.conf import settings
+from django.utils import timezone
 
 from accounts import audit
 from machines import archive, store
@@ -39,6 +41,9 @@ def load_disks(bucket: Bucket, catalogue: Catalogue, say: Callable[[str], None])
 def settle_rows(catalogue: Catalogue) -> None:
     """What ran is suspended as of the backup: it wakes on use, and a trial restore sets no service going."""
     Host.objects.filter(name=catalogue.host).update(name=settings.ROOST_HOST_NAME)
+    reprieve = timezone.now() + timedelta(seconds=settings.UNDO_DELETE_S)  # or the first sweep would delete them again
+    Workspace.objects.filter(delete_at__lt=reprieve).update(delete_at=reprieve)
+    Workspace.objects.filter(on_expiry="delete", expires_at__lt=timezone.now()).update(expires_at=reprieve)
     here = {"host__name": settings.ROOST_HOST_NAME}
     deleted = [key.partition("/")[2] for key in catalogue.deleted]
     for workspace in Workspace.objects.filter(PRESENT, **here):

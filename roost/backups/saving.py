@@ -18,7 +18,7 @@ from machines.runtimes.base import Status
 from roost.backups import database
 from roost.backups.catalogue import DATABASE, KEYS, Catalogue
 from roost.host import environment
-from workspaces.models import Volume, Workspace
+from workspaces.models import Copy, Volume, Workspace
 from workspaces.models.workspaces import PRESENT
 from workspaces.states import GONE, State
 from workspaces.worker import transfers
@@ -71,6 +71,10 @@ class Backup:
         for folder in (*self._layout.image("").glob("[!.]*"), *self._layout.snapshot("").glob("[!.]*")):
             if folder.name not in rebuilt and not folder.name.startswith(collection.CACHES):
                 self._stage_folder(folder)
+                self._send()
+        for path in set(Copy.objects.filter(in_archive=True).values_list("path", flat=True)):  # as after a drain
+            if path not in self.catalogue.parcels and archive.exists(transfers.bucket(), path):
+                archive.load(transfers.bucket(), path, self._staged(path))
                 self._send()
 
     def _stage_keys(self) -> None:
