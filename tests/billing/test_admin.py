@@ -67,12 +67,14 @@ def test_every_admin_route_refuses_a_team_owner(rest, owner):
         "/admin/plans/{plan_id}": {"vcpu": None},
         "/admin/invoices/{invoice_id}": {"paid": True},
         "/admin/network-lists/{name}": {"entries": ["example.com"]},
+        "/admin/pools": {"size": 1},
+        "/admin/hosts/{name}/capacity": {"memory_limit_mib": None},
     }
     values = {"plan_id": 1, "rate_id": 1, "action": "stop", "team_id": owner.team.id}
     statuses = {
         (method, route): call(
             method,
-            re.sub("{(.*?)}", lambda match: str(values.get(match[1], uuid4())), route),
+            re.sub("{(.*?)}", lambda match: str(values.get(match[1], uuid4())), route.replace("{verb}", "drain")),
             **({} if method == "get" else bodies.get(route, {})),
         ).status_code
         for route in paths

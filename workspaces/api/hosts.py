@@ -72,12 +72,12 @@ def get_host(request: ApiRequest, host: Text) -> Host:
         raise NotFound(f"There is no host {host[:70]!r}.") from None
 
 
-@router.post("/admin/hosts/{host}/{action}", response=HostOut)
-def change_host(request: ApiRequest, host: Text, action: Literal["cordon", "uncordon", "drain", "revoke"]) -> Host:
+@router.post("/admin/hosts/{host}/{verb}", response=HostOut)
+def change_host(request: ApiRequest, host: Text, verb: Literal["cordon", "uncordon", "drain", "revoke"]) -> Host:
     """A drain goes on after the answer. It has ended when the state is `cordoned`, and worked if there is no error."""
     row = get_host(request, host)
-    if action == "drain":
+    if verb == "drain":
         return drain.start(request.auth, row)
-    if action == "revoke":
+    if verb == "revoke":
         return membership.revoke(request.auth, row)
-    return drain.set_cordon(request.auth, row, action == "cordon")
+    return drain.set_cordon(request.auth, row, verb == "cordon")
