@@ -4,9 +4,19 @@ import { toast } from "./toasts.js";
 
 const DOUBLE_CLICK_MS = 2000;
 
+let leaving = false;
+document.addEventListener("htmx:beforeOnLoad", ({ detail: { xhr } }) => {
+  leaving ||= Boolean(xhr.getResponseHeader("HX-Redirect"));
+});
+window.addEventListener("pageshow", () => (leaving = false));
+
 document.addEventListener("htmx:responseError", ({ detail: { xhr, elt } }) => {
-  // What the page shows is gone, or closed to this user. A fresh load says which.
-  if (elt.matches("[data-live='subject']") && [403, 404].includes(xhr.status)) return location.reload();
+  // What the page shows is gone, or closed to this user. A fresh load says which,
+  // unless the user is deleting it from here: a reload would cancel the way to the next page.
+  if (elt.matches("[data-live='subject']") && [403, 404].includes(xhr.status)) {
+    if (!leaving && !document.querySelector("[hx-post].htmx-request")) location.reload();
+    return;
+  }
   const explained = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
   toast(explained ? xhr.responseText : `That did not work (HTTP ${xhr.status}). Reload the page and try again.`);
 });
