@@ -69,7 +69,7 @@ def transferring(title: str, total_bytes: int | None) -> Iterator[Callable[[byte
     columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn())
     name = progress.TextColumn("{task.description}", markup=False)
     with progress.Progress(name, *columns, console=Console(stderr=True), disable=not sys.stderr.isatty()) as bar:
-        task = bar.add_task(plain(title), total=total_bytes)
+        task = bar.add_task(plain(title if len(title) <= 30 else f"...{title[-27:]}"), total=total_bytes)
 
         def count(chunk: bytes) -> bytes:
             bar.advance(task, len(chunk))

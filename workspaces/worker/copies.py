@@ -19,6 +19,7 @@ from workspaces.worker.transfers import POLL_S, bucket
 
 _ASK_EVERY_S = 5
 _TIDY_EVERY_S = 10
+_OWN = Q(host__name=settings.ROOST_HOST_NAME)
 
 
 def record(path: str) -> None:
@@ -27,9 +28,9 @@ def record(path: str) -> None:
 
 
 def fetch(path: str) -> None:
-    """Does nothing for what is here already, or is on no host, as a built-in image."""
+    """Does nothing for what is here already, or is nowhere else, as a built-in image."""
     folder = settings.LAYOUT.store / path
-    if folder.exists() or not Copy.objects.filter(path=path).exists():
+    if folder.exists() or not Copy.objects.filter(path=path).filter(~_OWN | Q(in_archive=True)).exists():
         return
     with leased(uuid5(NAMESPACE_URL, path), wait=True):
         if not folder.exists():
@@ -47,7 +48,7 @@ def share(path: str) -> None:
                 archive.save(bucket(), path, folder)
             Copy.objects.filter(path=path).update(in_archive=True)
         elif had:
-            Copy.objects.filter(path=path, host__name=settings.ROOST_HOST_NAME, in_archive=False).delete()
+            Copy.objects.filter(_OWN, path=path, in_archive=False).delete()
 
 
 def tidy() -> float:
@@ -56,7 +57,7 @@ def tidy() -> float:
     starting = Workspace.objects.filter(PRESENT, started_at=None).annotate(path=Concat(Value("images/"), "image_key"))
     snapshots = Snapshot.objects.exclude(state=Snapshot.State.DELETED)
     snapshots = snapshots.annotate(path=Concat(Value("snapshots/"), Cast("id", TextField()), output_field=TextField()))
-    own = Copy.objects.filter(Q(host__name=settings.ROOST_HOST_NAME) | Q(host__revoked_at__isnull=False))
+    own = Copy.objects.filter(_OWN | Q(host__revoked_at__isnull=False))
     for rows in (images, starting, snapshots):
         own = own.exclude(Exists(rows.filter(path=OuterRef("path"))))
     for copy in own:
