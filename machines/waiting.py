@@ -1,5 +1,7 @@
 """Waits for what the kernel gives no notice of."""
 
+import os
+import select
 import time
 from collections.abc import Callable
 
@@ -7,11 +9,17 @@ from machines.errors import MachineError
 
 
 def wait_until(condition: Callable[[], object], timeout_s: float, failure: str) -> None:
-    """Poll quickly at first, since most of these waits take a millisecond or two."""
-    deadline = time.monotonic() + timeout_s
-    pause_s = 0.001
+    """Most of these waits are short and on a start's path, so each pause is a twentieth of the wait so far."""
+    began = time.monotonic()
     while not condition():
-        if time.monotonic() > deadline:
+        if (waited_s := time.monotonic() - began) > timeout_s:
             raise MachineError(failure)
-        time.sleep(pause_s)
-        pause_s = min(pause_s * 1.5, 0.05)
+        time.sleep(min(0.001 + waited_s / 20, 0.05))
+
+
+def ends_within(child_pid: int, timeout_s: float) -> bool:
+    """`Popen.wait` with a timeout sleeps for up to 50 ms between looks, which is a quarter of a start."""
+    with os.fdopen(os.pidfd_open(child_pid), "rb", buffering=0) as process:
+        poll = select.poll()
+        poll.register(process, select.POLLIN)
+        return bool(poll.poll(timeout_s * 1000))

@@ -5,7 +5,7 @@ import io
 from contextlib import nullcontext
 from typing import Any
 
-from asgiref.sync import sync_to_async
+from asgiref.sync import SyncToAsync, sync_to_async
 from django.core import signals
 from django.core.handlers.asgi import ASGIHandler, ASGIRequest
 from django.core.handlers.exception import convert_exception_to_response
@@ -53,7 +53,9 @@ class PageHandler(ASGIHandler):
             serving.cancel()
             await asyncio.wait([serving])
             # In the request's own thread, so that a synchronous view's database connection returns to the pool.
-            await sync_to_async(signals.request_finished.send)(sender=type(self))
+            # Most requests to the API never had such a thread, and making one would cost a tenth of an exec.
+            if SyncToAsync.thread_sensitive_context.get() in SyncToAsync.context_to_thread_executor:
+                await sync_to_async(signals.request_finished.send)(sender=type(self))
         if not serving.cancelled():
             serving.result()
 

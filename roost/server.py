@@ -9,6 +9,7 @@ from daphne import http_protocol, server, ws_protocol  # isort: skip  (installs 
 
 import argparse
 import asyncio
+import gc
 import io
 import json
 import logging
@@ -299,6 +300,7 @@ def main() -> None:
 
     from roost.asgi import application
 
+    gc.freeze()  # a full collection would walk all of Django, and stall every terminal meanwhile
     running = Server(application, options.host, options.port)
     running.run()
     if not running.listening_addresses:

@@ -2,11 +2,12 @@
 
 import re
 import uuid
+from collections import defaultdict
 
 import httpx
 import pytest
 
-from roost.api import api as ninja
+from gateways.daytona.urls import api as daytona
 from tests.support import routes, temporary_workspace
 from tests.support.routes import MARK
 from tests.support.sessions import signed_in
@@ -98,10 +99,9 @@ def example(schema, name, components):
 
 @pytest.fixture(scope="module")
 def call(stack):
-    components = ninja.get_openapi_schema()["components"]["schemas"]
-
     def call(client, route, path=None, **query):
         """With no path, it makes up the ids."""
+        components = route.operation["components"]
         required = {"query": query, "path": {}, "header": {}}
         for each in route.operation["parameters"]:
             if each["required"]:
@@ -207,6 +207,19 @@ def test_a_stranger_gets_nowhere(stack, things, call):
         for route in routes.pages():
             if BY_SECRET_LINK.fullmatch(route.pattern):
                 assert stranger.get(route.path({kind: uuid.uuid4() for kind in route.kinds})).status_code == 404, route
+
+
+def test_daytonas_routes_refuse_outsiders_and_strangers(stack, outsider, things, call):
+    ids = defaultdict(lambda: "1", things)  # the rest is looked up inside a sandbox
+    found = [route for route in routes.operations(daytona) if route.pattern != "/daytona/config"]
+    with httpx.Client(trust_env=False, timeout=60) as stranger:
+        for route in found:
+            path = route.path({kind: ids[kind] for kind in route.kinds})
+            assert call(stranger, route, path).status_code == 401, route
+            answer = call(outsider.api, route, path)
+            assert not leaks(answer, things) or answer.status_code == 404, route
+            print("ANSWER", answer.status_code, route, answer.text[:90]) if answer.status_code != 404 else None
+            assert not (route.kinds and answer.is_success), route
 
 
 def test_an_owner_of_a_team_is_no_admin(outsider, outsider_pages, call):

@@ -1,5 +1,6 @@
 """What Celery runs. Each task is safe to run twice, or at the same time as itself."""
 
+import gc
 from typing import Any
 from uuid import UUID
 
@@ -63,4 +64,5 @@ def tend_hosts() -> None:
 
 @worker_init.connect  # not `worker_ready`, which waits for Redis
 def watch_this_host(**_: Any) -> None:
+    gc.freeze()  # what has been imported lasts, so no collection need walk it
     Watch().start()

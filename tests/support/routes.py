@@ -66,14 +66,19 @@ def _patterns(entries, prefix="/"):
 
 
 def pages():
-    """All that is served over HTTP and is not an operation of the API."""
+    """All that is served over HTTP and is not an operation of an API."""
     documented = {route.pattern for route in operations()}
-    return [Route(each) for each in dict.fromkeys(_patterns(get_resolver().url_patterns)) if each not in documented]
+    found = dict.fromkeys(_patterns(get_resolver().url_patterns))
+    return [Route(each) for each in found if each not in documented and not each.startswith("/daytona/")]
 
 
-def operations():
-    paths = api.get_openapi_schema()["paths"]
-    return [Route(path, method.upper(), spec) for path, methods in paths.items() for method, spec in methods.items()]
+def operations(of=api):
+    schema = of.get_openapi_schema()
+    return [
+        Route(path, method.upper(), spec | {"components": schema["components"]["schemas"]})
+        for path, methods in schema["paths"].items()
+        for method, spec in methods.items()
+    ]
 
 
 def sockets():
@@ -115,4 +120,6 @@ def furnish(stack, team, workspace):
         # These are looked up inside a workspace, so only its id guards them.
         **dict.fromkeys(["commands", "contexts", "sessions", "terminals", "services"], "main"),
         "port": 8000,
+        # Daytona's words.
+        **dict.fromkeys(["sandbox", "toolbox"], workspace["id"]),
     }

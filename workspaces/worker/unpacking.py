@@ -23,16 +23,14 @@ def unpack(workspace: Workspace, snapshot: Snapshot) -> str:
     folder, spec = layout.snapshot(str(snapshot.id)), spec_of(workspace, mounts.all)
     try:
         copies.fetch(snapshot.archive_key)
+        if not folder.exists():
+            raise MachineError(
+                f"The snapshot {snapshot} has lost its files." if snapshot.size_bytes else snapshot.reason
+            )
     except MachineError:
-        if layout.machine(spec.id).exists():  # or some later start would restore it unasked
-            release(workspace)
-        raise
-    if not folder.exists():
         if layout.machine(spec.id).exists():  # it can still start from its own disks
             release(workspace)
-        raise MachineError(
-            snapshot.reason if not snapshot.size_bytes else f"The snapshot {snapshot} has lost its files."
-        )
+        raise
     if layout.machine(spec.id).exists():
         if mounts.all:  # a volume that is kept must get what the guest has not flushed yet
             runtime.stop(spec)

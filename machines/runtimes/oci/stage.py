@@ -16,6 +16,7 @@ from typing import TypeVar
 from machines import disks, linux, loop
 from machines.errors import MachineError
 from machines.layout import Layout
+from machines.waiting import ends_within
 
 TOOLS = "/.roost"
 SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/run", TOOLS)
@@ -122,20 +123,20 @@ class Stage:
     def launch(self, argv: list[str | Path], stdin: int, stdout: int) -> None:
         """Run a runtime that leaves the guest behind, holding these descriptors."""
         with (self.folder / "log").open("ab+") as log:
-            try:
-                code = subprocess.call(
-                    argv,
-                    stdin=stdin,
-                    stdout=stdout,
-                    stderr=log,
-                    cwd=self.folder,
-                    env={"PATH": os.environ["PATH"]},  # the worker's own variables hold secrets
-                    start_new_session=True,
-                    timeout=_LAUNCH_TIMEOUT_S,
-                )
-            except subprocess.TimeoutExpired:
-                raise MachineError(f"{argv[0]} did not start the guest within {_LAUNCH_TIMEOUT_S} s.") from None
-            if code:
+            process = subprocess.Popen(
+                argv,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=log,
+                cwd=self.folder,
+                env={"PATH": os.environ["PATH"]},  # the worker's own variables hold secrets
+                start_new_session=True,
+            )
+            if not ends_within(process.pid, _LAUNCH_TIMEOUT_S):
+                process.kill()
+                process.wait()
+                raise MachineError(f"{argv[0]} did not start the guest within {_LAUNCH_TIMEOUT_S} s.")
+            if process.wait():
                 log.seek(0)
                 raise MachineError(f"{argv[0]} failed: {log.read(_REPORTED_BYTES).decode(errors='replace').strip()}")
 
