@@ -88,6 +88,8 @@ def example(schema, name, components):
         return VALID[name]
     if schema.get("format") == "uuid":
         return str(uuid.uuid4())
+    if schema.get("format") == "date-time":
+        return "2026-01-01T00:00:00Z"
     if "enum" in schema:
         return schema["enum"][0]
     if schema.get("type") == "object":
@@ -217,9 +219,10 @@ def test_daytonas_routes_refuse_outsiders_and_strangers(stack, outsider, things,
             path = route.path({kind: ids[kind] for kind in route.kinds})
             assert call(stranger, route, path).status_code == 401, route
             answer = call(outsider.api, route, path)
-            assert not leaks(answer, things) or answer.status_code == 404, route
-            print("ANSWER", answer.status_code, route, answer.text[:90]) if answer.status_code != 404 else None
-            assert not (route.kinds and answer.is_success), route
+            if route.kinds:
+                assert answer.status_code in (404, 501), f"{route}: {answer.text}"  # 501 is the same for everyone
+            else:
+                assert not leaks(answer, things), route
 
 
 def test_an_owner_of_a_team_is_no_admin(outsider, outsider_pages, call):

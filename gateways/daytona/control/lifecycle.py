@@ -113,6 +113,7 @@ async def snapshot_sandbox(request: ApiRequest, id: Text, wanted: Named) -> Json
 
 @router.get(f"{SANDBOX}/build-logs-url")
 async def get_build_log_url(request: ApiRequest, id: Text) -> Json:
+    await db(_require_own, request.auth, id)
     return {"url": wire.url(f"sandbox/{id}/build-logs")}
 
 
@@ -127,4 +128,10 @@ async def read_build_log(request: ApiRequest, id: Text) -> HttpResponseBase:
 
 @router.get(f"{SANDBOX}/toolbox-proxy-url")
 async def get_toolbox_url(request: ApiRequest, id: Text) -> Json:
+    await db(_require_own, request.auth, id)
     return {"url": wire.url("toolbox")}
+
+
+def _require_own(caller: Caller, reference: str) -> None:
+    if not sandboxes.waiting_for_image(caller, reference):
+        sandboxes.workspace(caller, reference)

@@ -85,6 +85,7 @@ async def list_snapshots(request: ApiRequest, wanted: Query[Selection]) -> Json:
 
 @router.get(f"{SNAPSHOT}/build-logs-url")
 async def get_log_url(request: ApiRequest, id: Text) -> Json:
+    await db(snapshots.find, request.auth, id)
     return {"url": wire.url(f"snapshots/{quote(id)}/build-logs")}
 
 
