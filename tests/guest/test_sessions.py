@@ -62,7 +62,7 @@ def test_odd_input_leaves_the_shell_whole(run, command):
 def test_a_ruined_shell_is_replaced_with_notice(run, command):
     result = run(command)
     assert result["shell_restarted"] and result["reason"] != "timeout"
-    assert run("echo ok")["stdout"] == b"ok\n"
+    assert (after := run("echo ok"))["stdout"] == b"ok\n", after
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,8 @@ def test_a_timeout_ends_the_command_and_spares_the_session(run, name, command):
 
 
 def test_a_shell_that_ignores_interrupts_is_replaced(run):
-    result = run("trap '' INT; while :; do :; done", timeout_s=0.3)
+    run("true")  # so that the timeout does not end it while it is still starting
+    result = run("trap '' INT; while :; do :; done", timeout_s=2)
     assert (result["reason"], result["shell_restarted"]) == ("timeout", True)
     assert run("echo ok")["stdout"] == b"ok\n"
 
