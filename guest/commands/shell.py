@@ -47,6 +47,8 @@ class Shell:
 
     def remark(self) -> int:
         """Set what it starts from now on apart from its earlier background jobs."""
+        if not self._token:  # it has none yet, and may be in the midst of its exec, when its user cannot touch it
+            return self.process.mark
         with users.acting_as(self._user):
             return lineage.remark(self.process.pid)
 
