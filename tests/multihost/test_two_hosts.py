@@ -15,6 +15,8 @@ from machines.layout import Layout
 from machines.network import authority
 from machines.peers import door, tls
 from machines.peers.tokens import Token
+from roost.host import cluster
+from roost.host.errors import HostError
 from tests.gateways import pointed_at
 from tests.multihost.conftest import FAR, FIRST
 from tests.ssh.conftest import Laptop
@@ -261,7 +263,8 @@ def test_a_revoked_host_is_cut_off_and_can_join_again(pair, make, first, far):
     assert refusal(pair.tell("local", "revoke")) == (409, "first_host")
     assert pair.tell("far", "revoke").json()["state"] == "revoked"
     eventually(lambda: pair.get(workspace)["state"] == "lost", 60)
-    assert "has revoked this host" in far.roost("manage", f"--data-dir={far.data_dir}", "check").stderr
+    with pytest.raises(HostError, match="has revoked this host"):
+        cluster.shared_settings(far.layout)  # the first thing that its next start does
 
     far.stop(signal.SIGKILL)
     far.start("join", pair.token())
