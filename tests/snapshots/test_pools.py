@@ -99,7 +99,7 @@ def test_a_new_installation_has_pools_and_a_shutdown_leaves_no_spare_running():
         assert not stack.layout.sockets.exists()
 
 
-@on_runtimes("gvisor")
+@pytest.mark.parametrize("runtime", ["gvisor", pytest.param("microvm", marks=pytest.mark.slow)])  # these save memory
 def test_a_seed_has_nothing_of_the_workspace_that_it_was_saved_from(stack, roost, runtime):
     def seeds():
         return set(stack.layout.image("").glob("*/seed-*"))
