@@ -12,7 +12,7 @@ MARKUP = "<img src=x data-injected>\"'&"
 NOT_FOR_MEMBERS = ("/admin", "/api", "/accounts/^", "/accounts/oidc")
 LOOKS = [
     pytest.param("light", 1280, id="desk"),
-    pytest.param("dark", 360, id="phone"),
+    pytest.param("dark", 360, id="phone", marks=pytest.mark.slow),
     pytest.param("dark", 1280, id="dark desk", marks=pytest.mark.slow),
 ]
 
