@@ -4,6 +4,7 @@ Groups sit at the top of each hierarchy, not under the worker's own, so that gue
 """
 
 import errno
+import io
 import os
 import signal
 from contextlib import suppress
@@ -59,6 +60,16 @@ def _devices(rules: Path) -> list[str]:
     with suppress(OSError):  # no such group
         return [line.split()[0] for line in rules.read_text().splitlines()]
     return []
+
+
+def _pids_under(folder: str) -> list[int]:
+    """Asked of every guest several times a second, so it makes no `Path` and lists no folder that it need not."""
+    found: list[int] = []
+    with suppress(OSError), io.FileIO(f"{folder}/cgroup.procs") as procs:  # there is no such group
+        found += map(int, procs.readall().split())
+        if os.stat(folder).st_nlink > 2:
+            found += (pid for entry in list(os.scandir(folder)) if entry.is_dir() for pid in _pids_under(entry.path))
+    return found
 
 
 class Cgroup:
@@ -124,11 +135,7 @@ class Cgroup:
             procs.write_text(str(pid))
 
     def pids(self) -> list[int]:
-        found: list[int] = []
-        for folder, _, _ in os.walk(self.folder("pids")):
-            with suppress(OSError):  # removed meanwhile
-                found += map(int, Path(folder, "cgroup.procs").read_text().split())
-        return found
+        return _pids_under(f"{_ROOT}/{self.name}" if unified() else f"{_ROOT}/pids/{self.name}")
 
     def freeze(self) -> None:
         """Return once every process has stopped. If one will not, all run on."""

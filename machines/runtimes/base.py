@@ -143,6 +143,9 @@ class Runtime(ABC):
     def flush(self, spec: Spec) -> None:
         """Get all that a running guest has written so far into the files of its disks."""
 
+    def tend(self) -> None:  # noqa: B027
+        """Look after this host's guests for as long as they need it. The worker gives this a thread."""
+
     def apply_limits(self, spec: Spec) -> None:
         """With `live_resize`: give a running guest the CPU and memory in `spec`."""
         raise NotImplementedError

@@ -16,6 +16,7 @@ from django.utils import timezone
 from pydantic import ValidationError
 
 from common.celery import wake
+from machines import runtimes
 from machines.errors import MachineError
 from machines.runtimes.base import Status
 from workspaces import metrics, network, transitions, volumes
@@ -36,6 +37,10 @@ NETWORK_EVERY_S = 2
 MAX_CRASHES, CRASH_WINDOW = 5, timedelta(minutes=2)
 _CRASHED = "The workspace ended unexpectedly, and boots again from its disks."
 _LIVE = Q(state=State.RUNNING) | Q(state=State.SUSPENDED, memory=Memory.RESIDENT)
+_WATCHED = (
+    *("team", "host", "runtime", "cpu", "memory_mib"),
+    *("state", "reason", "run", "moved_at", "idle_timeout_s", "setting_up"),
+)
 
 
 def recover(host: Host) -> None:
@@ -58,6 +63,8 @@ class Watch:
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="watch", daemon=True).start()
+        for name in runtimes.NAMES:
+            threading.Thread(target=runtimes.runtime(settings.LAYOUT, name).tend, name=name, daemon=True).start()
 
     def _run(self) -> None:
         while True:
@@ -75,7 +82,7 @@ class Watch:
         jobs |= {("builds",): images.resume, ("images",): images.tidy, ("spares",): spares.tend}
         jobs |= {("stray guests",): orphans.end_guests, ("stray files",): orphans.remove_files}
         jobs |= {("copies",): copies.tidy}
-        for workspace in here.filter(_LIVE):
+        for workspace in here.filter(_LIVE).only(*_WATCHED):
             if status_of(workspace) == Status.OFF:
                 _mourn(workspace, host)
             elif workspace.state == State.RUNNING:

@@ -10,7 +10,7 @@ from machines import artifacts, shell, store
 from machines.cgroups import Limits
 from machines.errors import MachineError
 from machines.runtimes.base import Availability, Capabilities, Spec, Status
-from machines.runtimes.gvisor import checkpoint, processes
+from machines.runtimes.gvisor import checkpoint, drowsing, processes
 from machines.runtimes.oci import GUEST, OciRuntime, Staged, config
 from machines.runtimes.oci.stage import TOOLS, Stage
 
@@ -36,10 +36,14 @@ class GVisor(OciRuntime):
 
     def probe(self) -> Availability:
         found = super().probe()
-        if found.available and (release := _release_date(self.program)) < _OLDEST_RELEASE:
+        if found.available and (release := release_date(self.program)) < _OLDEST_RELEASE:
             mend = "Install it from your distribution's backports, or from gvisor.dev."
             return Availability(False, self.name, f"runsc {release} is older than {_OLDEST_RELEASE}. {mend}")
         return found
+
+    def tend(self) -> None:
+        if self.probe().available and release_date(self.program) < drowsing.MENDED_IN_RELEASE:
+            drowsing.watch(self.layout)
 
     def suspend(self, spec: Spec) -> Status:
         status = self.status(spec.id)
@@ -164,7 +168,7 @@ class GVisor(OciRuntime):
 
 
 @cache
-def _release_date(program: str) -> int:
+def release_date(program: str) -> int:
     """The date in runsc's version. A build from source has none, and counts as recent."""
     found = re.search(r"20\d{6}", shell.run(program, "--version"))
     return int(found[0]) if found else _OLDEST_RELEASE

@@ -2,19 +2,19 @@
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from machines import loop
 from machines.artifacts import system
 
-_OWN_PROGRAMS = (b"runsc-sandbox", b"runsc-gofer")
+_KERNEL, _FILE_SERVER = b"runsc-sandbox", b"runsc-gofer"
 
 
 def holds_deleted_files(pids: Iterable[int]) -> bool:
     """Whether a file or folder is in use that has no name left on the guest's disks, which runsc cannot save."""
-    for pid in filter(_is_runsc, pids):
+    for pid in filter(is_runsc, pids):
         for descriptor in Path(f"/proc/{pid}/fd").iterdir():
             with suppress(OSError):  # closed meanwhile
                 found = descriptor.stat()
@@ -32,12 +32,31 @@ def shield_from_oom(pids: Iterable[int]) -> None:
     """
     for pid in pids:
         with suppress(OSError):  # ended meanwhile
-            if not _is_runsc(pid) and system.INTERPRETER.encode() not in Path(f"/proc/{pid}/maps").read_bytes():
+            if not is_runsc(pid) and not is_agent(pid):
                 Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
 
 
-def _is_runsc(pid: int) -> bool:
+def first(pids: Iterable[int], condition: Callable[[int], bool]) -> int:
+    for pid in filter(condition, sorted(pids)):
+        return pid
+    raise ProcessLookupError
+
+
+def is_kernel(pid: int) -> bool:
+    return _read(pid, "cmdline").startswith(_KERNEL)
+
+
+def is_runsc(pid: int) -> bool:
     """A stub has unmapped its command line."""
+    return _read(pid, "cmdline").startswith((_KERNEL, _FILE_SERVER))
+
+
+def is_agent(pid: int) -> bool:
+    """Or one of its helpers."""
+    return not is_runsc(pid) and system.INTERPRETER.encode() in _read(pid, "maps")
+
+
+def _read(pid: int, name: str) -> bytes:
     with suppress(OSError):
-        return Path(f"/proc/{pid}/cmdline").read_bytes().startswith(_OWN_PROGRAMS)
-    return False
+        return Path(f"/proc/{pid}/{name}").read_bytes()
+    return b""

@@ -1,0 +1,80 @@
+"""Keeps idle sandboxes from wasting the host's CPU.
+
+The kernel of an older runsc wakes a thousand times a second even when its guest does nothing (google/gvisor issue
+13361). That takes 3% of a core, so 70 idle sandboxes fill two. While a guest's processes sleep for a quarter of a
+second at a time, the host is allowed to fire that kernel's timers late. Input still wakes it at once.
+"""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from machines.cgroups import Cgroup
+from machines.layout import Layout
+from machines.runtimes.gvisor import processes
+from machines.runtimes.oci import GUEST
+
+MENDED_IN_RELEASE = 20260622
+DROWSY_SLACK_NS, USUAL_SLACK_NS = 20_000_000, 50_000
+
+_CONTROL_SOCKET = f"runsc-{GUEST}.sock"
+_EVERY_S = 0.25
+_AGENT_CHORES_S = 0.05 * _EVERY_S
+"""More than the agent takes between two looks to watch over an idle guest."""
+
+
+class Sandbox:
+    def __init__(self, cgroup: Cgroup) -> None:
+        """Raises `ProcessLookupError` until its agent runs."""
+        self._cgroup = cgroup
+        pids = cgroup.pids()
+        self._kernel = processes.first(pids, processes.is_kernel)
+        self._agent = processes.first(pids, processes.is_agent)
+        self._own = {self._agent, *filter(processes.is_runsc, pids)}
+        self._agent_s = self._others_s = 0.0
+        self._was_busy = True
+        self._slack_ns: int | None = None
+
+    def look(self) -> None:
+        """Raises `OSError` once it has ended."""
+        agent_s, others_s = _cpu_s(self._agent), 0.0
+        for pid in sorted(set(self._cgroup.pids()) - self._own):
+            with suppress(OSError):
+                others_s += _cpu_s(pid)
+        busy = others_s != self._others_s or agent_s - self._agent_s > _AGENT_CHORES_S
+        self._set_slack(USUAL_SLACK_NS if busy and self._was_busy else DROWSY_SLACK_NS)
+        self._agent_s, self._others_s, self._was_busy = agent_s, others_s, busy
+
+    def _set_slack(self, slack_ns: int) -> None:
+        if slack_ns == self._slack_ns:
+            return
+        self._slack_ns = slack_ns
+        done: set[str] = set()
+        while threads := set(os.listdir(f"/proc/{self._kernel}/task")) - done:  # a new one inherits its parent's
+            for thread in threads:
+                with suppress(OSError):  # it has ended, or the worker lacks CAP_SYS_NICE
+                    Path(f"/proc/{thread}/timerslack_ns").write_text(str(slack_ns))
+            done |= threads
+
+
+def watch(layout: Layout) -> NoReturn:
+    """Over every sandbox of this host, spares and builds too."""
+    states, sandboxes = layout.sockets / "oci", dict[str, Sandbox]()
+    while True:
+        time.sleep(_EVERY_S)
+        with suppress(FileNotFoundError):
+            for machine_id in os.listdir(states):
+                if machine_id not in sandboxes and os.path.exists(f"{states}/{machine_id}/{_CONTROL_SOCKET}"):
+                    with suppress(ProcessLookupError):
+                        sandboxes[machine_id] = Sandbox(Cgroup(layout, machine_id))
+        for machine_id, sandbox in list(sandboxes.items()):
+            try:
+                sandbox.look()
+            except OSError:
+                del sandboxes[machine_id]
+
+
+def _cpu_s(pid: int) -> float:
+    return time.clock_gettime(~pid << 3 | 2)  # the id that clock_getcpuclockid gives, which Python lacks
