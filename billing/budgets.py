@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -19,6 +20,7 @@ from billing.models import Alert, Budget
 from billing.money import dollars, plain, rounded
 from common.errors import Conflict, Forbidden
 from common.lookup import found
+from common.prepared import Prepared
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +32,13 @@ def reached() -> QuerySet[Budget]:
     return Budget.objects.filter(reached_at__gte=periods.midnight(periods.this_month()))
 
 
+@Prepared
+def _reached_by(team_id: UUID, key_id: UUID | None, since: datetime) -> QuerySet[Budget]:
+    return Budget.objects.filter(Q(key=None) | Q(key=key_id), team_id=team_id, reached_at__gte=since)
+
+
 def exhausted(team_id: UUID, key_id: UUID | None) -> Budget | None:
-    return reached().filter(Q(key=None) | Q(key=key_id), team_id=team_id).first()
+    return _reached_by.first(team_id, key_id, periods.midnight(periods.this_month()))
 
 
 def refuse_if_spent(team_id: UUID, key_id: UUID | None) -> None:

@@ -6,6 +6,10 @@ from billing import periods
 from billing.locks import lock
 from billing.models import Interval, Invoice
 from billing.subjects import Subject
+from common.prepared import Prepared
+
+_history = Prepared(lambda subject_id: Interval.objects.filter(subject_id=subject_id).order_by("-id"))
+_runs = Prepared(lambda subject_id: Interval.objects.filter(subject_id=subject_id, vcpu__gt=0).order_by("-id"))
 
 
 def set_usage(
@@ -21,8 +25,7 @@ def set_usage(
     `at` backdates the change, for instance to a dead host's last sign of life. It cannot reach behind the subject's
     previous change, nor into a month that has been invoiced.
     """
-    history = Interval.objects.filter(subject_id=subject.id).order_by("-id")
-    last = history.first()
+    last = _history.first(subject.id)
     facts = {
         "team_id": subject.team_id,
         "name": subject.name,
@@ -35,7 +38,7 @@ def set_usage(
         "saved_vcpu": 0,
         "saved_memory_mib": 0,
     }
-    if suspended and last and (awake := last if last.vcpu else history.filter(vcpu__gt=0).first()):
+    if suspended and last and (awake := last if last.vcpu else _runs.first(subject.id)):
         facts |= {"saved_vcpu": awake.vcpu, "saved_memory_mib": max(awake.memory_mib - memory_mib, 0)}
     if last and not last.ended_at and all(getattr(last, name) == value for name, value in facts.items()):
         return

@@ -9,8 +9,11 @@ from billing.locks import lock
 from billing.models import Reservation
 from billing.subjects import AMOUNTS, Claim, Subject
 from common.errors import Conflict, Forbidden
+from common.prepared import Prepared
 
 __all__ = ["Claim", "Subject", "in_use", "lock", "release", "reserve"]
+
+_held = Prepared(lambda subject_id: Reservation.objects.filter(pk=subject_id, released=False).values(*AMOUNTS))
 
 
 def reserve(subject: Subject, claim: Claim, *, exporting: bool = False) -> None:
@@ -21,7 +24,7 @@ def reserve(subject: Subject, claim: Claim, *, exporting: bool = False) -> None:
     """
     lock(subject.team_id)
     wanted = {name: getattr(claim, name) for name in AMOUNTS}
-    held = Reservation.objects.filter(pk=subject.id, released=False).values(*AMOUNTS).first()
+    held = _held.first(subject.id)
     if wanted == held:
         return
     more = {name: amount - (held[name] if held else 0) for name, amount in wanted.items()}

@@ -1,6 +1,6 @@
 """Queries that nearly every request makes. Building their SQL and planning it would cost several times the lookup."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cached_property
 from inspect import signature
@@ -9,52 +9,70 @@ from typing import Any, Generic, TypeVar
 
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connection
-from django.db.models import Expression, Field, Model, QuerySet
-from django.db.models.query import ModelIterable
+from django.db.models import Expression, Field, QuerySet
 
-M = TypeVar("M", bound=Model)
+R = TypeVar("R")
 
 
 class _Parameter(Expression):
-    def __init__(self, position: int) -> None:
+    def __init__(self, number: int) -> None:
         super().__init__(Field())
-        self.position = position
+        self.number = number
 
     def as_sql(self, *_: Any) -> tuple[str, list[Any]]:  # type: ignore[override]
-        return "%s", [self]
+        return f"${self.number}", []
 
 
-class Prepared(Generic[M]):
-    """Decorates a function that returns a queryset, which can then be asked for one row.
+class Prepared(Generic[R]):
+    """Decorates a function that returns a queryset of models or of `values`, which can then be asked for its rows.
 
     The function runs once, with placeholders for its arguments, so it may only compare columns with them. The real
-    ones go to PostgreSQL as they are: ids and text.
+    ones go to PostgreSQL as they are: ids, times and text.
     """
 
-    def __init__(self, build: Callable[..., QuerySet[M]]) -> None:
+    def __init__(self, build: Callable[..., QuerySet[Any, R]]) -> None:
         self._build = build
 
-    @cached_property
-    def _compiled(self) -> tuple[Any, str, tuple[Any, ...]]:
-        rows = self._build(*map(_Parameter, range(len(signature(self._build).parameters))))[:1]
-        compiler = rows.query.get_compiler(connection=connection)
-        return compiler, *compiler.as_sql()
-
-    def get(self, *values: object) -> M:
+    def get(self, *values: object) -> R:
         if (row := self.first(*values)) is None:
-            raise self._compiled[0].query.model.DoesNotExist
+            raise self._one.rows.model.DoesNotExist
         return row
 
-    def first(self, *values: object) -> M | None:
-        compiler, sql, parameters = self._compiled
-        bound = [values[each.position] if isinstance(each, _Parameter) else each for each in parameters]
+    def first(self, *values: object) -> R | None:
+        return next(self._one.run(values), None)
+
+    def all(self, *values: object) -> list[R]:
+        return list(self._every.run(values))
+
+    @cached_property
+    def _one(self) -> "_Statement":
+        return _Statement(self._queryset()[:1])
+
+    @cached_property
+    def _every(self) -> "_Statement":
+        return _Statement(self._queryset())
+
+    def _queryset(self) -> QuerySet[Any, R]:
+        return self._build(*(_Parameter(index + 1) for index in range(len(signature(self._build).parameters))))
+
+
+class _Statement:
+    def __init__(self, rows: Any) -> None:
+        self.rows = rows
+        self._compiler = compiler = rows.query.get_compiler(connection=connection)
+        # Constants go into the text, or a plan for any values could use no partial index.
+        self._sql = connection.ops.compose_sql(*compiler.as_sql())  # type: ignore[attr-defined]
+        converters = compiler.get_converters([column for column, *_ in compiler.select[: compiler.col_count]])
+        compiler.get_converters = lambda _: converters
+
+    def run(self, values: tuple[object, ...]) -> Iterator[Any]:
         connection.validate_no_broken_transaction()
         connection.ensure_connection()
         # Django's own cursors put the values into the text, and so cannot prepare.
-        with connection.wrap_database_errors, psycopg.Cursor(connection.connection) as cursor:
-            found = cursor.execute(sql, bound, prepare=True).fetchall()
-        answered = copy(compiler)
-        answered.execute_sql = lambda **_: [found]
-        query = SimpleNamespace(get_compiler=lambda **_: answered)
-        rows: Any = SimpleNamespace(db=DEFAULT_DB_ALIAS, query=query, _known_related_objects={})
-        return next(iter(ModelIterable(rows)), None)
+        with connection.wrap_database_errors, psycopg.RawCursor(connection.connection) as cursor:
+            found = cursor.execute(self._sql, values, prepare=True).fetchall()
+        answered, query = copy(self._compiler), copy(self.rows.query)
+        answered.execute_sql = lambda *_, **__: [found]
+        query.get_compiler = lambda *_, **__: answered
+        rows = SimpleNamespace(db=DEFAULT_DB_ALIAS, query=query, _known_related_objects={})
+        return iter(self.rows._iterable_class(rows))

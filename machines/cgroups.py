@@ -67,7 +67,7 @@ def _pids_under(folder: str) -> list[int]:
     found: list[int] = []
     with suppress(OSError), io.FileIO(f"{folder}/cgroup.procs") as procs:  # there is no such group
         found += map(int, procs.readall().split())
-        if os.stat(folder).st_nlink > 2:
+        if os.stat(folder).st_nlink > 2:  # noqa: PTH116
             found += (pid for entry in list(os.scandir(folder)) if entry.is_dir() for pid in _pids_under(entry.path))
     return found
 

@@ -6,11 +6,10 @@ from ipaddress import ip_network
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q
-
 from accounts.callers import Caller
 from billing import limits
 from common.errors import Conflict, Forbidden, Invalid
+from common.prepared import Prepared
 from machines.network.egress.routes import REASONS
 from machines.network.policy import MODES, BoundSecret, Mode, Policy
 from networking import vault
@@ -21,6 +20,8 @@ Settings = dict[str, Any]
 """Always `mode` and `allow`; the other fields of `NetworkIn` where they are not empty."""
 
 log = logging.getLogger(__name__)
+
+_given_to_all = Prepared(lambda team_id: Secret.objects.filter(team_id=team_id, all_workspaces=True))
 
 
 def clean(caller: Caller, wanted: NetworkIn | None, current: Settings | None) -> Settings:
@@ -50,8 +51,10 @@ def mode_in_force(team_id: UUID, settings: Settings) -> Mode:
 
 def build(team_id: UUID, settings: Settings, hostname: str = "") -> tuple[Policy, dict[str, str]]:
     """The policy, and the environment variables that stand for the secrets."""
-    named = Q(name__in=settings.get("secrets", ())) | Q(all_workspaces=True)
-    bound, variables = _open(Secret.objects.filter(named, team_id=team_id))
+    secrets = _given_to_all.all(team_id)
+    if names := settings.get("secrets"):
+        secrets += Secret.objects.filter(team_id=team_id, name__in=names, all_workspaces=False)
+    bound, variables = _open(secrets)
     private_network = settings.get("private_network")
     policy = Policy(
         mode_in_force(team_id, settings),
@@ -80,7 +83,7 @@ def require_effective(team_id: UUID, settings: Settings, rule: str) -> None:
 
 
 def allowed(settings: Settings) -> list[str]:
-    lists = NamedList.objects.filter(name__in=settings.get("lists", ()))
+    lists = NamedList.objects.filter(name__in=settings["lists"]) if settings.get("lists") else ()
     return [*settings.get("allow", ()), *(entry for named in lists for entry in named.entries)]
 
 

@@ -13,7 +13,7 @@ from accounts.callers import Caller
 from accounts.scopes import Scope
 from common.errors import Invalid, NotFound
 from common.prepared import Prepared
-from workspaces.models import Image, Volume, Workspace
+from workspaces.models import Attachment, Image, Volume, Workspace
 from workspaces.models.workspaces import PRESENT
 
 M = TypeVar("M", bound=Model)
@@ -66,6 +66,12 @@ def volumes(caller: Caller) -> QuerySet[Volume]:
 def volume(caller: Caller, reference: UUID | str, scope: Scope = "read") -> Volume:
     caller.require(scope)
     return named(Volume.objects.filter(PRESENT, team=caller.team).select_related("host"), "volume", reference)
+
+
+@Prepared
+def attachments_of(workspace_id: UUID) -> QuerySet[Attachment]:
+    """For one who has the workspace already."""
+    return Attachment.objects.filter(workspace=workspace_id).select_related("volume")
 
 
 def images(caller: Caller) -> QuerySet[Image]:

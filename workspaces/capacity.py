@@ -7,15 +7,16 @@ from typing import Annotated, Any, TypeVar
 from uuid import UUID
 from weakref import WeakValueDictionary
 
-from django.db.models import Count, Q, Sum
+from django.db.models import Count, Q, QuerySet, Sum
 from ninja.params.functions import Query
 
 from accounts.callers import Caller
 from billing.locks import lock_named
 from common.db import db
 from common.errors import Unavailable
+from common.prepared import Prepared
 from workspaces.models import Host, Workspace
-from workspaces.states import AWAKE, Memory
+from workspaces.states import AWAKE, Memory, State
 
 T = TypeVar("T")
 
@@ -39,10 +40,17 @@ def limit_mib(host: Host) -> int:
     return host.memory_mib * OVERCOMMIT if host.memory_limit_mib is None else host.memory_limit_mib
 
 
+@Prepared
+def _promised(host_id: UUID) -> QuerySet[Workspace, tuple[int, int]]:
+    holding = Q(state__in=sorted(AWAKE)) | Q(memory=Memory.RESIDENT)
+    rows = Workspace.objects.filter(holding, ~Q(state=State.DELETED), host=host_id)  # as its index is
+    return rows.values("host").annotate(count=Count("*"), mib=Sum("memory_mib")).values_list("count", "mib")
+
+
 def promised(host: Host) -> dict[str, Any]:
     """`workspaces` that hold memory, and their `memory_mib`."""
-    rows = Workspace.objects.filter(Q(state__in=sorted(AWAKE)) | Q(memory=Memory.RESIDENT), host=host)
-    return rows.aggregate(workspaces=Count("*"), memory_mib=Sum("memory_mib", default=0))
+    count, memory_mib = _promised.first(host.pk) or (0, 0)
+    return {"workspaces": count, "memory_mib": memory_mib}
 
 
 def is_pressed(host: Host) -> bool:

@@ -2,11 +2,15 @@
 
 import random
 from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import QuerySet
 
 from accounts.callers import Caller
 from billing import limits
 from billing.locks import lock_named
 from common.errors import Conflict, Forbidden, Invalid, Unavailable
+from common.prepared import Prepared
 from machines.disks import GIB
 from machines.store import RESERVE_BYTES
 from workspaces.cluster import placement
@@ -93,13 +97,24 @@ def require_disk_room(host: Host) -> None:
         raise Unavailable(message, code="host_disk_full", retry_after_s=60)
 
 
+def _slots(**where: object) -> QuerySet[Any, tuple[int]]:
+    """In one query, since a spare may turn into a workspace meanwhile."""
+    return (
+        Workspace.objects.filter(**where).values_list("slot").union(Spare.objects.filter(**where).values_list("slot"))
+    )
+
+
+_slot_taken = Prepared(lambda host_id, slot: _slots(host=host_id, slot=slot))
+
+
 def free_slot(host: Host) -> int:
     """Holds the host's lock until the transaction ends. Take it after the team's."""
     lock_named(f"host {host.id}")
-    for candidates in (random.sample(range(1, SLOTS + 1), 8), range(1, SLOTS + 1)):
-        used = [kind.objects.filter(host=host, slot__in=candidates).values_list("slot") for kind in (Workspace, Spare)]
-        if free := set(candidates).difference(slot for (slot,) in used[0].union(used[1])):
-            return free.pop()
+    for slot in random.sample(range(1, SLOTS + 1), 8):
+        if not _slot_taken.first(host.pk, slot):
+            return slot
+    if free := set(range(1, SLOTS + 1)).difference(slot for (slot,) in _slots(host=host)):
+        return free.pop()
     raise Unavailable(f"The host already holds {SLOTS} workspaces.", code="host_full", retry_after_s=60)
 
 

@@ -15,7 +15,7 @@ from workspaces.guests import agent_of
 from workspaces.models import Workspace
 from workspaces.states import State
 
-EVERY_S = 5
+EVERY_S, FIRST_AFTER_S = 5, 3
 KEPT = 720
 _ANSWER_TIMEOUT_S = 5
 

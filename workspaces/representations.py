@@ -1,5 +1,6 @@
 """How workspaces, volumes and events look in replies."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -7,6 +8,7 @@ from uuid import UUID
 from django.db.models import prefetch_related_objects
 from pydantic import BaseModel, ConfigDict, Field
 
+from workspaces import access
 from workspaces.models import Attachment, Event, Volume, Workspace
 from workspaces.schemas import Schedule
 from workspaces.states import Memory, State
@@ -99,20 +101,11 @@ class LeaseOut(Out):
 
 def workspaces(rows: list[Workspace]) -> list[WorkspaceOut]:
     prefetch_related_objects(rows, "attachments")
-    return [
-        WorkspaceOut.of(
-            row,
-            host=row.host.name,
-            memory=row.memory or None,
-            env_names=sorted(row.env),
-            volumes=[_attachment(each) for each in row.attachments.all()],
-        )
-        for row in rows
-    ]
+    return [_workspace(row, row.attachments.all()) for row in rows]
 
 
 def workspace(row: Workspace) -> WorkspaceOut:
-    return workspaces([row])[0]
+    return _workspace(row, access.attachments_of.all(row.id))
 
 
 def volumes(rows: list[Volume]) -> list[VolumeOut]:
@@ -134,6 +127,13 @@ def volume(row: Volume) -> VolumeOut:
 
 def event(row: Event) -> EventOut:
     return EventOut.of(row, workspace_name=row.workspace.name, memory=row.memory or None)
+
+
+def _workspace(row: Workspace, attachments: Iterable[Attachment]) -> WorkspaceOut:
+    volumes = [_attachment(each) for each in attachments]
+    return WorkspaceOut.of(
+        row, host=row.host.name, memory=row.memory or None, env_names=sorted(row.env), volumes=volumes
+    )
 
 
 def _attachment(row: Attachment) -> AttachmentOut:

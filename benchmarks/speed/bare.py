@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from benchmarks.speed.timing import timed_ms
+from benchmarks.speed.timing import SETTLE_S, timed_ms
 from guest import wire
 from guest.wire import Kind
 from machines import artifacts, runtimes, shell, store
@@ -88,7 +88,7 @@ class Bare:
         names = [f"bare-{os.urandom(4).hex()}" for _ in range(count)]
         for name in names:
             self.prepare(name)
-        time.sleep(0.3)
+        time.sleep(SETTLE_S)
         with ExitStack() as undo, ThreadPoolExecutor(count) as threads:
             return timed_ms(lambda: list(threads.map(self.launch, names, [undo] * count)))
 

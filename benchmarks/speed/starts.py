@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 
 from benchmarks.speed import bare
-from benchmarks.speed.timing import Row, in_turns, timed_ms
+from benchmarks.speed.timing import SETTLE_S, Row, in_turns, timed_ms
 from machines.cgroups import Cgroup
 from tests.support import eventually, run, temporary_workspace
 from tests.support.stack import Stack
@@ -18,7 +18,6 @@ from tests.support.stack import Stack
 Workspace = dict[str, Any]
 
 _LABELS = {"benchmark": "starts"}
-_SETTLE_S = 1
 _CHILDREN = 8
 
 
@@ -33,8 +32,7 @@ def answer(api: httpx.Client, workspace: Workspace) -> None:
 
 
 def made_ms(api: httpx.Client, make: Callable[[], object]) -> float:
-    """What the last sample left to do in the background, such as freeing disk blocks, is not held against the next."""
-    time.sleep(_SETTLE_S)
+    time.sleep(SETTLE_S)
     try:
         return timed_ms(make)
     finally:
@@ -50,7 +48,7 @@ def without_a_pool(api: httpx.Client, runtime: str, peer: bare.Bare, rounds: int
 
         def resume_ms() -> float:
             post(api, f"/workspaces/{sleeper['id']}/suspend")
-            time.sleep(_SETTLE_S)
+            time.sleep(SETTLE_S)
             return timed_ms(lambda: answer(api, sleeper))
 
         created, resumed, theirs = in_turns(rounds, lambda: create_ms(api, runtime), resume_ms, peer.sample_ms)

@@ -6,6 +6,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+SETTLE_S = 1
+"""Before each start, Roost's or a peer's, for what the last one left to do, such as freeing disk blocks."""
+
 
 @dataclass(frozen=True)
 class Row:

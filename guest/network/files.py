@@ -9,6 +9,7 @@ from guest import boot, workspace
 
 OWN_FOLDER = "/run/roost"
 _MAX_BYTES = 4 * 2**20
+_BLOCK_BYTES = 4096
 
 
 def read(path: str) -> bytes:
@@ -21,8 +22,17 @@ def read(path: str) -> bytes:
 
 def write(path: str, content: bytes) -> bool:
     """Whether the file now has `content`. On a full disk the old one stays whole."""
-    if read(path) == content:
+    return update(path, read(path), content)
+
+
+def update(path: str, old: bytes, content: bytes) -> bool:
+    """Like `write`, for one who has just read the file."""
+    if old == content:
         return True
+    if len(old) == len(content) <= _BLOCK_BYTES:  # a new file would cost a start a tenth of its time
+        with suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "wb", 0) as file:
+            if file.write(content) == len(content):
+                return True
     try:
         _replace(path, content)
     except OSError as error:

@@ -11,8 +11,10 @@ def use_name_server(address: str) -> None:
 
 def list_own_names(hostname: str) -> None:
     """Images leave /etc/hosts to the runtime. Lines that the user added stay."""
-    kept = [line for line in files.read("/etc/hosts").splitlines() if not line.endswith(_MARK)]
+    old = files.read("/etc/hosts")
+    kept = [line for line in old.splitlines() if not line.endswith(_MARK)]
     known = {name for line in kept for name in line.partition(b"#")[0].split()[1:]}
     wanted = [(b"127.0.0.1", b"localhost"), (b"::1", b"localhost"), (b"127.0.1.1", hostname.encode())]
-    added = [b"%s %s%s" % (address, name, _MARK) for address, name in wanted if name and name not in known]
-    files.write("/etc/hosts", b"\n".join([*kept, *added, b""]))
+    # Padded, so that a change of name keeps the file's size.
+    added = [b"%s %-63s%s" % (address, name, _MARK) for address, name in wanted if name and name not in known]
+    files.update("/etc/hosts", old, b"\n".join([*kept, *added, b""]))

@@ -21,10 +21,14 @@ async def listen() -> None:
     await asyncio.start_server(_carry, *PROXY, backlog=256, limit=wire.CHUNK_BYTES)
 
 
-def announce(hostname: str) -> dict[str, str]:
-    """Returns the variables that lead programs here. SSH reads none, so it gets a file."""
+def tell_ssh() -> None:
+    """It reads no variable."""
     if os.path.isdir("/etc/ssh"):
         files.write(_SSH_SETTINGS, _SSH_THROUGH_PROXY.encode())
+
+
+def announce(hostname: str) -> dict[str, str]:
+    """Returns the variables that lead programs here."""
     variables = {"http_proxy": _URL, "https_proxy": _URL, "no_proxy": f"localhost,127.0.0.1,::1,{hostname}"}
     return variables | {name.upper(): value for name, value in variables.items()} | {"NODE_USE_ENV_PROXY": "1"}
 

@@ -28,6 +28,8 @@ async def configure(stream: Stream, hostname: str, link: Message | None = None, 
     names.list_own_names(hostname)
     if not link:
         _variables.update(proxy.announce(hostname))
+        if not _applied:
+            proxy.tell_ssh()
     elif link != _applied.get("link"):
         names.use_name_server(link["name_server"])
         if workspace.current.mode == "microvm":  # a container's card is set up by the host

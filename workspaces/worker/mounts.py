@@ -3,6 +3,7 @@
 from django.conf import settings
 
 from machines.errors import MachineError
+from workspaces import access
 from workspaces.models import Attachment, Volume, Workspace
 from workspaces.worker import transfers, volume_steps
 from workspaces.worker.lease import leased
@@ -16,7 +17,7 @@ class Mounts:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.all = list(workspace.attachments.select_related("volume"))
+        self.all = access.attachments_of.all(workspace.id)
         self.before = [each for each in self.all if each.state != ATTACHING]
         self.after = [each for each in self.all if each.state != DETACHING]
 

@@ -6,9 +6,9 @@ Restoring one is quicker than booting. They are a cache, kept in their image's f
 import json
 import logging
 import os
-import secrets
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from uuid import UUID, uuid4
 
 from django.conf import settings
 
@@ -16,7 +16,7 @@ from machines import artifacts, store
 from machines.artifacts import cache
 from machines.errors import GuestError, MachineError
 from machines.network import links
-from workspaces import pools
+from workspaces import names, pools
 from workspaces.guests import agent_of
 from workspaces.models import Workspace
 from workspaces.worker.machine import runtime_of, setup_of, spec_of
@@ -38,7 +38,7 @@ def create(workspace: Workspace) -> None:
     runtime.create(spec)
     if runtime.capabilities.saves_memory and seed in _asked_before:
         runtime.start(spec)
-        rehearse(workspace)
+        rehearse(workspace, uuid4())
         try:
             _save(workspace, seed)
         except (MachineError, OSError) as error:
@@ -52,9 +52,10 @@ def discard(workspace: Workspace) -> None:
         cache.evict(_folder(workspace))
 
 
-def rehearse(workspace: Workspace) -> None:
+def rehearse(workspace: Workspace, as_id: UUID) -> None:
     """Fill the caches that a first request would wait for. The guest learns nothing of the workspace but its shape."""
-    blank = Workspace(name=secrets.token_hex(4), memory_mib=workspace.memory_mib, max_processes=workspace.max_processes)
+    blank = Workspace(id=as_id, memory_mib=workspace.memory_mib, max_processes=workspace.max_processes)
+    names.give(blank, None)
     blank.image_config, agent = workspace.image_config, agent_of(workspace)
     has_card = runtime_of(workspace).capabilities.network_interface
     link = links.for_guest(str(blank.id), private_network=False) if has_card else None

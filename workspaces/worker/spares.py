@@ -83,7 +83,7 @@ def _boot(pool: Pool) -> None:
     copies.fetch(f"images/{blank.image_key}")
     seeds.create(blank)
     runtime_of(blank).start(spec_of(blank))
-    seeds.rehearse(blank)
+    seeds.rehearse(blank, blank.id)  # most workspaces are named after their id
     Spare.objects.filter(pk=spare.pk).update(ready=True)
     if pool.error:
         Pool.objects.filter(pk=pool.pk).update(error="")

@@ -86,10 +86,13 @@ class Watch:
             if status_of(workspace) == Status.OFF:
                 _mourn(workspace, host)
             elif workspace.state == State.RUNNING:
-                jobs["metrics", workspace.id, workspace.run] = partial(_sample, workspace)
+                # One that has only just started needs its CPU for a first command.
+                running_s = (timezone.now() - workspace.moved_at).total_seconds()
+                if running_s > metrics.FIRST_AFTER_S:
+                    jobs["metrics", workspace.id, workspace.run] = partial(_sample, workspace)
                 if workspace.setting_up:
                     jobs["setup", workspace.id, workspace.run] = partial(setup.follow, workspace)
-                elif timeout_s := workspace.idle_timeout_s:
+                elif 0 < (timeout_s := workspace.idle_timeout_s) <= running_s:
                     jobs["idle", workspace.id, workspace.run, timeout_s] = partial(idleness.suspend_if_idle, workspace)
         self._ask_when_due(jobs)
         heartbeat.beat(host)

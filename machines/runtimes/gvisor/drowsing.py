@@ -5,7 +5,6 @@ The kernel of an older runsc wakes a thousand times a second even when its guest
 second at a time, the host is allowed to fire that kernel's timers late. Input still wakes it at once.
 """
 
-import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -52,7 +51,8 @@ class Sandbox:
             return
         self._slack_ns = slack_ns
         done: set[str] = set()
-        while threads := set(os.listdir(f"/proc/{self._kernel}/task")) - done:  # a new one inherits its parent's
+        # A thread that starts meanwhile inherits its parent's.
+        while threads := {task.name for task in Path(f"/proc/{self._kernel}/task").iterdir()} - done:
             for thread in threads:
                 with suppress(OSError):  # it has ended, or the worker lacks CAP_SYS_NICE
                     Path(f"/proc/{thread}/timerslack_ns").write_text(str(slack_ns))
@@ -65,10 +65,10 @@ def watch(layout: Layout) -> NoReturn:
     while True:
         time.sleep(_EVERY_S)
         with suppress(FileNotFoundError):
-            for machine_id in os.listdir(states):
-                if machine_id not in sandboxes and os.path.exists(f"{states}/{machine_id}/{_CONTROL_SOCKET}"):
+            for state in states.iterdir():
+                if state.name not in sandboxes and (state / _CONTROL_SOCKET).exists():
                     with suppress(ProcessLookupError):
-                        sandboxes[machine_id] = Sandbox(Cgroup(layout, machine_id))
+                        sandboxes[state.name] = Sandbox(Cgroup(layout, state.name))
         for machine_id, sandbox in list(sandboxes.items()):
             try:
                 sandbox.look()
