@@ -7,7 +7,9 @@ import errno
 import io
 import os
 import signal
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -25,6 +27,9 @@ _V2_CONTROLLERS = ("cpu", "memory", "pids", "io")
 _V1_WRITE_RATES = "blkio.throttle.write_bps_device"
 _CPU_PERIOD_US = 100_000
 _TIMEOUT_S = 60
+_QUICK_MOVES, _QUICK_MOVE_EVERY_S = 100, 0.002
+
+_moving = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,43 @@ def _hierarchies() -> tuple[Path, ...]:
     if unified():
         return (_ROOT,)
     return tuple({procs.parent.resolve() for procs in _ROOT.glob("*/cgroup.procs")})
+
+
+@contextmanager
+def quick_moves() -> Iterator[None]:
+    """Moving a process to a group waits about 12 ms for the kernel's other CPUs, unless a move has only just been made.
+
+    runc and runsc move several times as they start. So meanwhile, this process keeps moving to where it is.
+    """
+    done = threading.Event()
+
+    def keep_moving(procs: Path) -> None:
+        try:
+            with suppress(OSError), procs.open("wb", buffering=0) as file:
+                for _ in range(_QUICK_MOVES):
+                    file.write(b"0")
+                    if done.wait(_QUICK_MOVE_EVERY_S):
+                        return
+        finally:
+            _moving.release()
+
+    if (procs := _own_procs()) and _moving.acquire(blocking=False):
+        threading.Thread(target=keep_moving, args=(procs,), name="moves").start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+def _own_procs() -> Path | None:
+    """None if this process does not find itself there, as in some containers."""
+    wanted, top = ("", _ROOT) if unified() else ("pids", _ROOT / "pids")
+    for _, controllers, group in (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()):
+        with suppress(OSError):
+            procs = top / group.lstrip("/") / "cgroup.procs"
+            if controllers == wanted and str(os.getpid()) in procs.read_text().split():
+                return procs
+    return None
 
 
 def _devices(rules: Path) -> list[str]:

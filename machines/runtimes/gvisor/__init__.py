@@ -117,7 +117,7 @@ class GVisor(OciRuntime):
         checkpoint.unseal(folder)
         self._launch(self._as_booted(spec), tools, "restore", f"--image-path={folder}")
         self._await_agent(spec.id)
-        checkpoint.discard(folder)
+        checkpoint.discard_spent(folder)
 
     def _thaw(self, machine_id: str) -> None:
         checkpoint.discard(self.layout.machine(machine_id))

@@ -1,5 +1,7 @@
 """A sandbox's saved memory: the files that runsc writes in the machine's folder, and a seal that vouches for them."""
 
+import threading
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from machines import store
@@ -7,6 +9,7 @@ from machines.errors import MachineError
 
 _FILES = ("checkpoint.img", "pages_meta.img", "pages.img")
 _SEAL = "memory.json"
+_SPENT_KEPT_S = 0.5
 
 
 def exists(folder: Path) -> bool:
@@ -40,3 +43,13 @@ def discard(folder: Path) -> None:
     unseal(folder)
     for name in _FILES:
         store.remove(folder / name)
+
+
+def discard_spent(folder: Path) -> None:
+    """After a restore. A file's pages and blocks are freed as it is closed, which no first command need wait for."""
+    held = ExitStack()
+    for name in _FILES:
+        with suppress(FileNotFoundError):
+            held.enter_context((folder / name).open("rb"))
+    threading.Timer(_SPENT_KEPT_S, held.close).start()
+    discard(folder)

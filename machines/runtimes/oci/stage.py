@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from machines import disks, linux, loop
+from machines import cgroups, disks, linux, loop
 from machines.errors import MachineError
 from machines.layout import Layout
 from machines.waiting import ends_within
@@ -23,6 +23,11 @@ SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/run", TOOLS)
 
 _LAUNCH_TIMEOUT_S = 300
 _REPORTED_BYTES = 1500
+_NEEDED_FIRST = (
+    *("/etc/hosts", "/etc/passwd", "/etc/group", "/etc/ld.so.cache", "/bin/bash", "/lib64/ld-linux-x86-64.so.2"),
+    *("/lib/x86_64-linux-gnu/libc.so.6", "/lib/x86_64-linux-gnu/libtinfo.so.6"),
+)
+_READ_AHEAD_BYTES = 4 * 2**20
 
 T = TypeVar("T")
 
@@ -122,7 +127,7 @@ class Stage:
 
     def launch(self, argv: list[str | Path], stdin: int, stdout: int) -> None:
         """Run a runtime that leaves the guest behind, holding these descriptors."""
-        with (self.folder / "log").open("ab+") as log:
+        with (self.folder / "log").open("ab+") as log, cgroups.quick_moves():
             process = subprocess.Popen(
                 argv,
                 stdin=stdin,
@@ -132,6 +137,7 @@ class Stage:
                 env={"PATH": os.environ["PATH"]},  # the worker's own variables hold secrets
                 start_new_session=True,
             )
+            self._read_ahead()
             if not ends_within(process.pid, _LAUNCH_TIMEOUT_S):
                 process.kill()
                 process.wait()
@@ -139,6 +145,14 @@ class Stage:
             if process.wait():
                 log.seek(0)
                 raise MachineError(f"{argv[0]} failed: {log.read(_REPORTED_BYTES).decode(errors='replace').strip()}")
+
+    def _read_ahead(self) -> None:
+        """A disk that has just been mounted has nothing cached, and is idle while the runtime starts."""
+        with linux.opened(self.root) as root:
+            for path in _NEEDED_FIRST:
+                with suppress(OSError), ExitStack() as opened:
+                    opened.callback(os.close, fd := linux.open_in_root(root, path, os.O_RDONLY | os.O_NONBLOCK))
+                    os.posix_fadvise(fd, 0, _READ_AHEAD_BYTES, os.POSIX_FADV_WILLNEED)
 
     def _make_folders(self, path: str, opened: ExitStack) -> int:
         root = fd = opened.enter_context(linux.opened(self.root))
