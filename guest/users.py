@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from guest import workspace
@@ -37,14 +38,19 @@ class User:
 
 def lookup(spec: str | None = None) -> User:
     """`name`, `uid`, or either with `:group`, as in an image's USER. The default is the workspace's user."""
-    name, _, group = (spec or workspace.current.user).partition(":")
+    return _find(spec or workspace.current.user, _read("/etc/passwd"), _read("/etc/group"))
+
+
+@lru_cache(4)
+def _find(spec: str, passwd: bytes, group_file: bytes) -> User:
+    name, _, group = spec.partition(":")
     name = "0" if name == "root" else name
-    entry = next((row for row in _table("/etc/passwd", 7) if name in (row[0], row[2]) and row[3].isdecimal()), None)
+    entry = next((row for row in _table(passwd, 7) if name in (row[0], row[2]) and row[3].isdecimal()), None)
     if entry is None:
         if not name.isdecimal():
             raise Refusal("unknown_user", f"The workspace has no user named {name}.")
         entry = ["root", "", "0", "0", "", "/root", ""] if name == "0" else [name, "", name, "0", "", "/", ""]
-    groups = _table("/etc/group", 4)
+    groups = _table(group_file, 4)
     gid = next((row[2] for row in groups if row[0] == group), group) if group else entry[3]
     if not gid.isdecimal():
         raise Refusal("unknown_user", f"The workspace has no group named {group}.")
@@ -53,7 +59,7 @@ def lookup(spec: str | None = None) -> User:
 
 
 def group_names(gid: int) -> list[str]:
-    return [row[0] for row in _table("/etc/group", 4) if int(row[2]) == gid]
+    return [row[0] for row in _table(_read("/etc/group"), 4) if int(row[2]) == gid]
 
 
 def resolve(path: str, user: User) -> str:
@@ -95,11 +101,14 @@ def _call(number: int, *args: object) -> None:
         raise OSError(ctypes.get_errno(), f"Cannot act as that user: {os.strerror(ctypes.get_errno())}")
 
 
-def _table(path: str, columns: int) -> list[list[str]]:
+def _read(path: str) -> bytes:
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
-            text = os.fsdecode(file.read(min(os.fstat(file.fileno()).st_size, _MAX_TABLE_BYTES)) or b"")
+            return file.read(min(os.fstat(file.fileno()).st_size, _MAX_TABLE_BYTES)) or b""
     except OSError:
-        return []
-    rows = (line.split(":") for line in text.splitlines())
+        return b""
+
+
+def _table(content: bytes, columns: int) -> list[list[str]]:
+    rows = (line.split(":") for line in os.fsdecode(content).splitlines())
     return [row for row in rows if len(row) >= columns and row[2].isdecimal()]

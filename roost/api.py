@@ -16,6 +16,7 @@ from accounts.callers import Caller
 from billing import throttle
 from common.errors import Invalid, RoostError, Unauthenticated, Unavailable
 from roost.handlers import refusal
+from workspaces import guests
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,11 @@ _ERROR_REPLY = {
 
 class ApiKey(BearerAuth):
     async def authenticate(self, request: HttpRequest, token: str) -> Caller:
-        caller = await super().authenticate(request, token)
+        match = request.resolver_match
+        if match and match.route.endswith("/exec"):
+            caller = await guests.identify(token, match.kwargs["id"])
+        else:
+            caller = await super().authenticate(request, token)
         await throttle.check(caller)
         return caller
 

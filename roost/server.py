@@ -73,6 +73,12 @@ class Outlet:
         transport.unregisterProducer()
         transport.registerProducer(self, True)
 
+    def flush(self) -> None:
+        """Twisted would write only after all else that is ready to run. A failure shows again when it does."""
+        transport = self._transport
+        if transport.connected and not (transport.disconnecting or transport._writeDisconnecting):
+            transport.doWrite()
+
     def pauseProducing(self) -> None:
         self.writable.clear()
 
@@ -281,6 +287,8 @@ class Server(server.Server):
         if message["type"] != "websocket.close":
             await protocol.outlet.writable.wait()
         await super().handle_reply(protocol, message)
+        if message["type"] != "http.response.start":
+            protocol.outlet.flush()
 
     def kill_all_applications(self) -> Any:
         # Daphne's version fails on a connection that has no application yet.

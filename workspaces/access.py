@@ -27,13 +27,17 @@ def workspaces(caller: Caller) -> QuerySet[Workspace]:
 
 def workspace(caller: Caller, reference: UUID | str, scope: Scope = "read") -> Workspace:
     """By id or by name."""
-    try:
-        row = _workspace_with_id.first(caller.team.id, UUID(str(reference)))
-    except ValueError:
-        row = None
-    row = row or named(_workspaces_of(caller.team.id), "workspace", reference)
+    row = with_id(caller.team.id, reference) or named(_workspaces_of(caller.team.id), "workspace", reference)
     caller.require(scope, row.id)
     return row
+
+
+def with_id(team_id: UUID, reference: UUID | str) -> Workspace | None:
+    """It checks no scope."""
+    try:
+        return _workspace_with_id.first(team_id, UUID(str(reference)))
+    except ValueError:
+        return None
 
 
 def _workspaces_of(team_id: UUID) -> QuerySet[Workspace]:

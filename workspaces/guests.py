@@ -4,11 +4,13 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 from uuid import UUID
 
 from django.conf import settings
 
+from accounts import callers
 from accounts.callers import Caller
 from accounts.scopes import Scope
 from common.db import db
@@ -56,6 +58,9 @@ _REFUSALS: dict[str, tuple[type[RoostError], str]] = {
     "unknown_terminal": (NotFound, "unknown_terminal"),
     "unknown_context": (NotFound, "unknown_context"),
 }
+
+
+_read_ahead: ContextVar[dict[tuple[UUID, UUID | str], Workspace]] = ContextVar("read_ahead")
 
 
 class Interrupted(Unavailable):
@@ -146,8 +151,23 @@ def _runs_or_never_will(workspace: Workspace) -> bool:
     return workspace.state == State.RUNNING or workspace.state in GONE or lifecycle.is_off(workspace)
 
 
+async def identify(token: str, reference: str) -> Caller:
+    """Read a key and, for this request's next `reach`, a workspace. A second trip to a thread would slow an exec."""
+
+    def read() -> Caller:
+        caller = callers.from_token(token)
+        if workspace := access.with_id(caller.team.id, reference):
+            found[caller.team.id, reference] = workspace
+        return caller
+
+    _read_ahead.set(found := dict[tuple[UUID, UUID | str], Workspace]())
+    return await db(read)
+
+
 async def reach(caller: Caller, reference: UUID | str, scope: Scope = "use", *, exporting: bool = False) -> Guest:
     """`exporting` is for reading files, which a spent budget must not prevent."""
-    guest = Guest(caller, await db(access.workspace, caller, reference, scope), exporting=exporting)
+    if workspace := _read_ahead.get({}).pop((caller.team.id, reference), None):
+        caller.require(scope, workspace.id)
+    guest = Guest(caller, workspace or await db(access.workspace, caller, reference, scope), exporting=exporting)
     await guest.wake()
     return guest

@@ -1,5 +1,6 @@
 """Gives each request an id, a line in the log and a place in the metrics."""
 
+import asyncio
 import logging
 import re
 import secrets
@@ -43,9 +44,9 @@ def observed(application: Application) -> Application:
             nonlocal answered
             if not answered:
                 answered = True
-                _record(
-                    scope, message.get("status") or (101 if message["type"] == "websocket.accept" else 403), started
-                )
+                status = message.get("status") or (101 if message["type"] == "websocket.accept" else 403)
+                # Once the reply is on its way.
+                asyncio.get_running_loop().call_soon(_record, scope, status, time.monotonic() - started)
                 if message["type"] == "http.response.start":
                     message = message | {"headers": [*message["headers"], (_HEADER, own_id.encode())]}
             await send(message)
@@ -55,18 +56,14 @@ def observed(application: Application) -> Application:
                 await application(scope, receive, send_observed)
             except Exception:
                 if not answered:
-                    _record(scope, 500, started)
+                    _record(scope, 500, time.monotonic() - started)
                 raise
 
     return serve
 
 
-def _record(scope: Scope, status: int, started: float) -> None:
-    duration_s, method, route = (
-        time.monotonic() - started,
-        scope.get("method", "WEBSOCKET"),
-        scope.get("route", "other"),
-    )
+def _record(scope: Scope, status: int, duration_s: float) -> None:
+    method, route = scope.get("method", "WEBSOCKET"), scope.get("route", "other")
     method = method if method in _METHODS else "OTHER"
     _replies.labels(method, route, f"{status // 100}xx").observe(duration_s)
     if route not in _UNLOGGED or status >= 400:
