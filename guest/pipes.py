@@ -2,13 +2,14 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from guest.registry import Refusal
 from guest.users import User
 
-_BATCH_BYTES = 2**16
+_BATCH_BYTES, _BATCH_S = 2**16, 0.001
 _MAX_DRAINED_BYTES = 2**20
 """As much as a pipe can be made to hold."""
 _MIN_FLOOD_BYTES = 256
@@ -60,12 +61,13 @@ class Reader:
             self.ended.set_result(None)
 
     def _read(self) -> int:
-        data = b""
+        data, deadline = b"", time.monotonic() + _BATCH_S
         try:
-            # A terminal gives a page at most, and a turn of the loop costs more than a read.
+            # A terminal gives a page at most, and a turn of the loop costs more than a read. But its reads wait for
+            # what is on its way, so a slow flood would hold up every other stream.
             while chunk := os.read(self._fd, _BATCH_BYTES):
                 data += chunk
-                if len(chunk) < _MIN_FLOOD_BYTES or len(data) >= _BATCH_BYTES:
+                if len(chunk) < _MIN_FLOOD_BYTES or len(data) >= _BATCH_BYTES or time.monotonic() > deadline:
                     break
             else:
                 self.close()
