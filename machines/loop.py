@@ -66,13 +66,14 @@ def attached(disk: Path, *, read_only: bool = False) -> Iterator[Path]:
 def held(disk: Path) -> Iterator[Path | None]:
     """The device that `disk` is attached to already, if any. It stays attached until this block ends.
 
-    Files are compared by inode: the path that the kernel remembers means nothing outside the namespace it came from.
+    Files are compared by inode: the path that the kernel remembers means nothing outside the namespace it came from,
+    and may be a hard link that has been removed.
     """
     wanted = disk.stat()
     for backing in Path("/sys/block").glob("loop*/loop/backing_file"):
         with ExitStack() as holding:
             try:
-                if Path(backing.read_text().rstrip("\n")).name != disk.name:
+                if Path(backing.read_text().rstrip("\n").removesuffix(" (deleted)")).name != disk.name:
                     continue
                 device = _node(int(backing.parts[3].removeprefix("loop")))
                 handle = holding.enter_context(device.open("rb", buffering=0))

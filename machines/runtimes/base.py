@@ -5,7 +5,7 @@ point: each looks at the host first, counts "already done" as success, and bound
 """
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -142,6 +142,10 @@ class Runtime(ABC):
     @abstractmethod
     def flush(self, spec: Spec) -> None:
         """Get all that a running guest has written so far into the files of its disks."""
+
+    def caching(self, source: Path) -> AbstractContextManager[object]:
+        """Keep what machines made from this folder read first in the host's cache, also while none of them runs."""
+        return nullcontext()
 
     def tend(self) -> None:  # noqa: B027
         """Look after this host's guests for as long as they need it. The worker gives this a thread."""

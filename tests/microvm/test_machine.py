@@ -159,3 +159,16 @@ def test_a_damaged_template_is_made_again_and_old_ones_are_evicted(vm):
         assert other.output("echo up") == "up"
     assert len(list(template.folder.parent.iterdir())) == templates.KEPT
     assert not old[0].exists() and old[-1].exists()
+
+
+def test_a_shared_image_has_one_device_even_when_its_first_user_is_gone(host):
+    first, second = (host.store / name / memory.IMAGE for name in ("first", "second"))
+    for image in (first, second):
+        image.parent.mkdir()
+    memory.create_blank(first, MIB)
+    second.hardlink_to(first)
+    with memory.shared(host, first) as device:
+        store.remove(first.parent)
+        with memory.shared(host, second) as again:
+            assert again == device
+    store.remove(second.parent)

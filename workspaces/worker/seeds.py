@@ -6,7 +6,9 @@ Restoring one is quicker than booting. They are a cache, kept in their image's f
 import json
 import logging
 import os
-from contextlib import AbstractContextManager, suppress
+import threading
+import time
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from uuid import UUID, uuid4
 
@@ -24,8 +26,11 @@ from workspaces.worker.machine import runtime_of, setup_of, spec_of
 log = logging.getLogger(__name__)
 
 KEPT = 16
+CACHED_S = 600
 
 _asked_before: set[Path] = set()
+_cached: dict[Path, ExitStack] = {}
+_caching = threading.Lock()
 
 
 def create(workspace: Workspace) -> None:
@@ -34,6 +39,10 @@ def create(workspace: Workspace) -> None:
     with suppress(MachineError, OSError):  # there is none, or it has just been evicted
         os.utime(seed)
         runtime.create(spec, seed)
+        with _caching:
+            if seed not in _cached:
+                (held := ExitStack()).enter_context(runtime.caching(seed))
+                _cached[seed] = held
         return
     runtime.create(spec)
     if runtime.capabilities.saves_memory and seed in _asked_before:
@@ -44,6 +53,15 @@ def create(workspace: Workspace) -> None:
         except (MachineError, OSError) as error:
             log.warning("Could not save a seed of %s: %s", workspace.image_key, error)
     _asked_before.add(seed)
+
+
+def cool() -> float:
+    """Let go of those that are gone or unused. Returns how long to wait before the next turn."""
+    with _caching:
+        for seed in list(_cached):
+            if not seed.exists() or time.time() - seed.stat().st_mtime > CACHED_S:
+                _cached.pop(seed).close()
+    return 5
 
 
 def discard(workspace: Workspace) -> None:

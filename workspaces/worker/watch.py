@@ -26,7 +26,7 @@ from workspaces.models.workspaces import PENDING
 from workspaces.snapshots import records
 from workspaces.states import DEADLINES_S, Memory, State
 from workspaces.transitions import Unchanged, changing
-from workspaces.worker import copies, heartbeat, idleness, images, orphans, setup, spares
+from workspaces.worker import copies, heartbeat, idleness, images, orphans, seeds, setup, spares
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, status_of
 
@@ -81,7 +81,7 @@ class Watch:
         jobs: dict[tuple[Any, ...], Callable[[], float]] = {("network",): _sweep_network}
         jobs |= {("builds",): images.resume, ("images",): images.tidy, ("spares",): spares.tend}
         jobs |= {("stray guests",): orphans.end_guests, ("stray files",): orphans.remove_files}
-        jobs |= {("copies",): copies.tidy}
+        jobs |= {("copies",): copies.tidy, ("seeds",): seeds.cool}
         for workspace in here.filter(_LIVE).only(*_WATCHED):
             if status_of(workspace) == Status.OFF:
                 _mourn(workspace, host)

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -144,6 +144,9 @@ class MicroVM(Runtime):
                 yield
             finally:
                 _let_run(folder, monitor)
+
+    def caching(self, source: Path) -> AbstractContextManager[object]:
+        return memory.shared(self.layout, source / memory.IMAGE)
 
     def flush(self, spec: Spec) -> None:
         Agent(self.layout, spec.id).call_blocking("sync")

@@ -8,8 +8,9 @@ import struct
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from machines import jail, loop, store
-from machines.artifacts import cache
+from machines import jail, store
+from machines.layout import Layout
+from machines.runtimes.microvm import memory
 
 _FIRST_UID = 2**25
 _ERROR, _ALLOW = 0x50000 | errno.EPERM, 0x7FFF0000
@@ -65,15 +66,13 @@ class Confinement:
         os.chown(node, self.uid, self.uid)
         self._view += ["--dev-bind", node, inside]
 
-    def show_memory(self, image: Path, lock: Path) -> None:
+    def show_memory(self, layout: Layout, image: Path) -> None:
         """As /memory. QEMU never writes to it, but before version 8.2 insists on opening it for writing.
 
         So an image that others use too is shown as a read-only loop device, whose cached pages they all share.
         """
         if image.stat().st_nlink > 1:
-            with cache.locked(lock):
-                device = self._held.enter_context(loop.held(image))
-                device = device or self._held.enter_context(loop.attached(image, read_only=True))
+            device = self._held.enter_context(memory.shared(layout, image))
             if _refuses_shared_writes(device):
                 self.show_device(device, "/memory")
                 return

@@ -10,10 +10,13 @@ import mmap
 import os
 import re
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from machines import linux, store
+from machines import linux, loop, store
+from machines.artifacts import cache
 from machines.errors import MachineError
+from machines.layout import Layout
 
 IMAGE = "memory.img"
 MAX_STATE_BYTES = 64 * 2**20
@@ -29,6 +32,15 @@ _RUN = re.compile(rb"\x01+(?:\x00{1,8}\x01+)*+")
 def create_blank(image: Path, size_bytes: int) -> None:
     image.touch(mode=0o600)
     os.truncate(image, size_bytes)
+
+
+@contextmanager
+def shared(layout: Layout, image: Path) -> Iterator[Path]:
+    """The one read-only device of an image that has several names. Its pages stay cached while anyone has it open."""
+    with ExitStack() as held:
+        with cache.locked(layout.store / "shared-memory"):
+            device = held.enter_context(loop.held(image)) or held.enter_context(loop.attached(image, read_only=True))
+        yield device
 
 
 def save(image: Path, pids: list[int], size_bytes: int, device_state: bytes) -> str:
