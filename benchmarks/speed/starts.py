@@ -17,8 +17,8 @@ from tests.support.stack import Stack
 
 Workspace = dict[str, Any]
 
-_LABELS = {"benchmark": "starts"}
-_CHILDREN = 8
+LABELS = {"benchmark": "starts"}
+CHILDREN = 8
 
 
 def post(api: httpx.Client, path: str, **body: object) -> Any:
@@ -39,8 +39,20 @@ def made_ms(api: httpx.Client, make: Callable[[], object]) -> float:
         api.delete("/workspaces?label=benchmark=starts").raise_for_status()
 
 
+def create(api: httpx.Client, runtime: str) -> None:
+    answer(api, post(api, "/workspaces", runtime=runtime, labels=LABELS))
+
+
 def create_ms(api: httpx.Client, runtime: str) -> float:
-    return made_ms(api, lambda: answer(api, post(api, "/workspaces", runtime=runtime, labels=_LABELS)))
+    return made_ms(api, lambda: create(api, runtime))
+
+
+def fork(api: httpx.Client, parent: Workspace) -> list[Workspace]:
+    children = post(api, f"/workspaces/{parent['id']}/fork", count=CHILDREN, labels=LABELS)["items"]
+    assert not any(child["memory_lost"] for child in children)
+    with ThreadPoolExecutor(CHILDREN) as threads:
+        list(threads.map(answer, [api] * CHILDREN, children))
+    return children
 
 
 def without_a_pool(api: httpx.Client, runtime: str, peer: bare.Bare, rounds: int, target: float) -> Iterator[Row]:
@@ -57,29 +69,21 @@ def without_a_pool(api: httpx.Client, runtime: str, peer: bare.Bare, rounds: int
 
 
 def from_a_pool(api: httpx.Client, runtime: str, peer: bare.Bare, rounds: int) -> Row:
-    def once_full(sample: Callable[[], float]) -> Callable[[], float]:
-        return lambda: eventually(lambda: api.get("/pools").json()["items"][0]["ready"] == 2, 300) and sample()
-
-    with _pool(api, runtime):
-        ours, theirs = in_turns(rounds, once_full(lambda: create_ms(api, runtime)), once_full(peer.sample_ms))
+    with pool(api, runtime) as full:
+        ours, theirs = in_turns(rounds, lambda: full() and create_ms(api, runtime), lambda: full() and peer.sample_ms())
     target = 2 if runtime == "container" else 0.4
     return Row(f"Create from a pool + first command, {runtime}", ours, peer.title, theirs, target)
 
 
 def forked(stack: Stack, api: httpx.Client, runtime: str, peer: bare.Bare, rounds: int) -> Iterator[Row]:
-    with temporary_workspace(api, runtime=runtime) as parent, ThreadPoolExecutor(_CHILDREN) as threads:
-
-        def fork() -> list[Workspace]:
-            children = post(api, f"/workspaces/{parent['id']}/fork", count=_CHILDREN, labels=_LABELS)["items"]
-            assert not any(child["memory_lost"] for child in children)
-            list(threads.map(answer, [api] * _CHILDREN, children))
-            return children
-
+    with temporary_workspace(api, runtime=runtime) as parent:
         answer(api, parent)
-        ours, theirs = in_turns(rounds, lambda: made_ms(api, fork), lambda: peer.sample_ms(_CHILDREN))
+        ours, theirs = in_turns(
+            rounds, lambda: made_ms(api, lambda: fork(api, parent)), lambda: peer.sample_ms(CHILDREN)
+        )
         yield Row(f"Fork 8 ways until all have answered, {runtime}", ours, f"8 of {peer.title}", theirs, 1.4)
         if runtime == "microvm":
-            children = fork()
+            children = fork(api, parent)
             time.sleep(5)
             private = [_private_mib(Cgroup(stack.layout, child["id"])) for child in children]
             api.delete("/workspaces?label=benchmark=starts")
@@ -91,16 +95,17 @@ def everything(stack: Stack, api: httpx.Client, runtime: str, rounds: int) -> It
         yield from_a_pool(api, runtime, peer, rounds)
         if runtime != "container":
             yield from without_a_pool(api, runtime, peer, rounds, 1.4)
-            yield from forked(stack, api, runtime, peer, max(rounds // 3, 1))
+            yield from forked(stack, api, runtime, peer, rounds // 2 + 1)
 
 
 @contextmanager
-def _pool(api: httpx.Client, runtime: str) -> Iterator[None]:
-    pool = api.put("/admin/pools", json={"runtime": runtime, "size": 2}).raise_for_status().json()
+def pool(api: httpx.Client, runtime: str) -> Iterator[Callable[[], Any]]:
+    """Yields a function that waits until it is full."""
+    made = api.put("/admin/pools", json={"runtime": runtime, "size": 2}).raise_for_status().json()
     try:
-        yield
+        yield lambda: eventually(lambda: api.get("/pools").json()["items"][0]["ready"] == 2, 300)
     finally:
-        api.delete(f"/admin/pools/{pool['id']}")
+        api.delete(f"/admin/pools/{made['id']}")
 
 
 def _private_mib(cgroup: Cgroup) -> float:

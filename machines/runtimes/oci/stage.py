@@ -9,11 +9,12 @@ import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from contextvars import copy_context
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from machines import cgroups, disks, linux, loop
+from machines import cgroups, disks, linux, logs, loop
 from machines.errors import MachineError
 from machines.layout import Layout
 from machines.waiting import ends_within
@@ -55,7 +56,7 @@ def staged(layout: Layout, work: Callable[["Stage"], T]) -> T:
 
     with ThreadPoolExecutor(1, "stage") as thread:
         try:
-            return thread.submit(enter).result()
+            return thread.submit(copy_context().run, enter).result()
         except OSError as error:
             raise MachineError(f"The host could not set up the workspace's disks: {error}") from error
 
@@ -127,6 +128,7 @@ class Stage:
 
     def launch(self, argv: list[str | Path], stdin: int, stdout: int) -> None:
         """Run a runtime that leaves the guest behind, holding these descriptors."""
+        logs.passed("prepared")
         with (self.folder / "log").open("ab+") as log, cgroups.quick_moves():
             process = subprocess.Popen(
                 argv,
