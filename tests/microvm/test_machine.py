@@ -167,8 +167,9 @@ def test_a_shared_image_has_one_device_even_when_its_first_user_is_gone(host):
         image.parent.mkdir()
     memory.create_blank(first, MIB)
     second.hardlink_to(first)
-    with memory.shared(host, first) as device:
+    lock = host.store / memory.SHARING_LOCK
+    with memory.shared(first, lock) as device:
         store.remove(first.parent)
-        with memory.shared(host, second) as again:
+        with memory.shared(second, lock) as again:
             assert again == device
     store.remove(second.parent)

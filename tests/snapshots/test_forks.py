@@ -93,6 +93,28 @@ def test_a_retried_fork_makes_no_more_children(roost):
     assert other["code"] == "idempotency_conflict"
 
 
+def test_a_retried_fork_deletes_no_child_because_another_has_failed_since(stack, roost):
+    path, key = f"/workspaces/{roost.workspace('container')['id']}/fork", {"Idempotency-Key": roost.labels["test"]}
+    sound, broken = roost.api.post(path, json={"count": 2}, headers=key).json()["items"]
+    roost.output(sound, "echo work >note")
+    roost.act(broken, "stop")
+    shutil.rmtree(stack.layout.machine(broken["id"]))
+    assert roost.refused(f"/workspaces/{broken['id']}/start") == "workspace_failed"
+
+    assert roost.api.post(path, json={"count": 2}, headers=key).json()["code"] == "workspace_failed"
+    assert roost.output(sound, "cat note") == "work"
+
+
+def test_a_child_resolves_its_own_name_and_keeps_the_lines_that_its_parent_added(roost):
+    parent = roost.workspace("gvisor", name=f"a-long-name-{roost.labels['test']}")
+    roost.output(parent, "echo 192.0.2.7 added | sudo tee -a /etc/hosts")
+    [child] = roost.act(parent, "fork", name=f"c{roost.labels['test']}")["items"]
+    [grandchild] = roost.act(child, "fork")["items"]
+    for each in (child, grandchild):
+        found = roost.output(each, f"getent hosts $(hostname) added {parent['name']}; true").split()
+        assert found == ["127.0.1.1", each["name"], "192.0.2.7", "added"]
+
+
 def test_quota_takes_all_of_a_fork_or_none_and_one_racer_gets_the_last_slot(api, other_team):
     roost = other_team
     api.patch(f"/admin/teams/{roost.team.team_id}/limits", json={"running_workspaces": 2}).raise_for_status()

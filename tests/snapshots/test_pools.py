@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from machines import loop
 from machines.cgroups import Cgroup
 from tests.snapshots.conftest import Client, on_runtimes
 from tests.support import eventually
@@ -113,6 +114,10 @@ def test_a_seed_has_nothing_of_the_workspace_that_it_was_saved_from(stack, roost
     saved_memory = seed / ("memory.img" if runtime == "microvm" else "pages.img")
     assert secret.encode() not in saved_memory.read_bytes()
     assert roost.output(roost.workspace(**shape), "ls; echo $A; grep -c secret /etc/hosts; true") == "0"
+
+    roost.clear()
+    with loop.held(saved_memory) as device:  # which keeps its pages cached for the next guest
+        assert bool(device) == (runtime == "microvm")
 
     os.truncate(saved_memory, 0)
     assert roost.workspace(**shape)["memory_lost"] == ""

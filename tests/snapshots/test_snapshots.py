@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from machines.cgroups import Cgroup
 from tests.snapshots.conftest import on_runtimes
 from tests.support import eventually
 
@@ -94,6 +95,20 @@ def test_a_worker_that_dies_while_the_guest_is_paused_loses_nothing(stack, roost
     )
 
 
+def test_a_snapshot_that_was_cut_short_does_not_wake_a_workspace_that_is_suspended_by_now(stack, roost):
+    workspace = roost.workspace("gvisor")
+    roost.act(workspace, "suspend")
+    os.kill(worker := stack.pid("worker"), signal.SIGSTOP)
+    try:
+        snapshot = roost.post(f"/workspaces/{workspace['id']}/snapshots?wait=false", [201, 202])
+        stack.layout.snapshot(f".{snapshot['id']}.pausing").touch()
+    finally:
+        os.kill(worker, signal.SIGCONT)
+    eventually(lambda: roost.get(f"/snapshots/{snapshot['id']}")["state"] == "ready")
+    assert roost.get(f"/snapshots/{snapshot['id']}")["memory"]
+    assert not Cgroup(stack.layout, workspace["id"]).pids()
+
+
 def test_snapshots_count_toward_quota_and_the_bill_until_deleted(stack, api, other_team):
     roost = other_team
     api.patch(f"/admin/teams/{roost.team.team_id}/limits", json={"snapshots": 1}).raise_for_status()
@@ -141,12 +156,18 @@ def test_bad_requests_are_refused_with_their_cause(roost):
     assert [item["id"] for item in roost.get(f"{path}/snapshots")["items"]] == [own]
 
 
-def test_a_restore_from_a_snapshot_that_has_lost_its_files_keeps_the_disk(stack, roost):
+@pytest.mark.parametrize("cause", ["lost its files", "out of reach"])
+def test_a_restore_from_a_snapshot_whose_files_cannot_be_had_keeps_the_disk(stack, roost, cause):
     workspace = roost.workspace("container")
     snapshot = roost.act(workspace, "snapshots")
     roost.output(workspace, "echo kept >note")
     shutil.rmtree(stack.layout.snapshot(snapshot["id"]))
+    if cause == "out of reach":  # it is then looked for in the archive, and on other hosts
+        stack.python(f"""
+            from workspaces.models import Copy
+            Copy.objects.filter(path="snapshots/{snapshot["id"]}").update(in_archive=True)
+        """)
     refusal = roost.post(f"/workspaces/{workspace['id']}/restore", [503], snapshot=snapshot["id"])
-    assert "lost its files" in refusal["message"]
+    assert cause in refusal["message"]
     roost.act(workspace, "start")
     assert roost.output(workspace, "cat note") == "kept"

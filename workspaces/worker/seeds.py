@@ -18,6 +18,7 @@ from machines import artifacts, store
 from machines.artifacts import cache
 from machines.errors import GuestError, MachineError
 from machines.network import links
+from machines.runtimes.base import Runtime
 from workspaces import names, pools
 from workspaces.guests import agent_of
 from workspaces.models import Workspace
@@ -29,7 +30,7 @@ KEPT = 16
 CACHED_S = 600
 
 _asked_before: set[Path] = set()
-_cached: dict[Path, ExitStack] = {}
+_cached: dict[tuple[Path, int], ExitStack] = {}
 _caching = threading.Lock()
 
 
@@ -39,15 +40,12 @@ def create(workspace: Workspace) -> None:
     with suppress(MachineError, OSError):  # there is none, or it has just been evicted
         os.utime(seed)
         runtime.create(spec, seed)
-        with _caching:
-            if seed not in _cached:
-                (held := ExitStack()).enter_context(runtime.caching(seed))
-                _cached[seed] = held
+        _keep_cached(runtime, seed)
         return
     runtime.create(spec)
     if runtime.capabilities.saves_memory and seed in _asked_before:
         runtime.start(spec)
-        rehearse(workspace, uuid4())
+        rehearse(workspace)
         try:
             _save(workspace, seed)
         except (MachineError, OSError) as error:
@@ -58,9 +56,11 @@ def create(workspace: Workspace) -> None:
 def cool() -> float:
     """Let go of those that are gone or unused. Returns how long to wait before the next turn."""
     with _caching:
-        for seed in list(_cached):
-            if not seed.exists() or time.time() - seed.stat().st_mtime > CACHED_S:
-                _cached.pop(seed).close()
+        for seed, inode in list(_cached):
+            with suppress(FileNotFoundError):
+                if (found := seed.stat()).st_ino == inode and time.time() - found.st_mtime < CACHED_S:
+                    continue
+            _cached.pop((seed, inode)).close()
     return 5
 
 
@@ -70,9 +70,9 @@ def discard(workspace: Workspace) -> None:
         cache.evict(_folder(workspace))
 
 
-def rehearse(workspace: Workspace, as_id: UUID) -> None:
+def rehearse(workspace: Workspace, as_id: UUID | None = None) -> None:
     """Fill the caches that a first request would wait for. The guest learns nothing of the workspace but its shape."""
-    blank = Workspace(id=as_id, memory_mib=workspace.memory_mib, max_processes=workspace.max_processes)
+    blank = Workspace(id=as_id or uuid4(), memory_mib=workspace.memory_mib, max_processes=workspace.max_processes)
     names.give(blank, None)
     blank.image_config, agent = workspace.image_config, agent_of(workspace)
     has_card = runtime_of(workspace).capabilities.network_interface
@@ -82,6 +82,13 @@ def rehearse(workspace: Workspace, as_id: UUID) -> None:
         agent.call_blocking("setup", setup_of(blank, {}))
         agent.call_blocking("commands.warm")
     agent.call_blocking("quiesce")
+
+
+def _keep_cached(runtime: Runtime, seed: Path) -> None:
+    with _caching, ExitStack() as held:
+        if (key := (seed, seed.stat().st_ino)) not in _cached:
+            held.enter_context(runtime.caching(seed))
+            _cached[key] = held.pop_all()
 
 
 def _save(workspace: Workspace, seed: Path) -> None:

@@ -1,8 +1,8 @@
 """One function for each passing state. Any of them may run again after a crash at any point."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from uuid import UUID
 
@@ -15,16 +15,16 @@ from machines import logs
 from machines.errors import GuestUnreachable, MachineError
 from machines.runtimes.base import Status
 from workspaces import network, volumes
-from workspaces.cluster import moves
 from workspaces.guests import agent_of
 from workspaces.models import Setup, Snapshot, Volume, Workspace
 from workspaces.models.workspaces import PENDING
 from workspaces.states import ARCHIVE_FAILED, Memory, State
-from workspaces.transitions import Change, Unchanged, changing
-from workspaces.worker import copies, seeds, snapshot_steps, transfers, unpacking
+from workspaces.transitions import Change
+from workspaces.worker import archive_steps, copies, seeds, snapshot_steps, transfers, unpacking
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, set_up, spec_of, status_of
 from workspaces.worker.mounts import Mounts
+from workspaces.worker.reports import reporting
 
 log = logging.getLogger(__name__)
 
@@ -83,17 +83,6 @@ def _outlasting_the_relay(step: Callable[[Workspace], None], workspace: Workspac
     return step(workspace)
 
 
-@contextmanager
-def _reporting(workspace: Workspace) -> Iterator[Change]:
-    """A step that a delete or a deadline has overtaken changes nothing."""
-    with changing(workspace) as change:
-        change.wakes_worker = False
-        overtaken = change.workspace.run != workspace.run
-        yield Change(workspace) if overtaken else change
-        if overtaken:
-            raise Unchanged
-
-
 def _start(workspace: Workspace) -> None:
     logs.passed("queued")
     disk_only = unpacking.unpack(workspace, _taken(workspace.source)) if workspace.source else ""
@@ -120,7 +109,7 @@ def _start(workspace: Workspace) -> None:
         mounts.finish()
         refusal = ""
     logs.passed("set_up")
-    with _reporting(workspace) as change:
+    with reporting(workspace) as change:
         _applied(change, workspace, refusal)
         had_processes = workspace.started_at or workspace.source_id  # nobody misses those of a spare that died
         if started.booted and had_processes and (disk_only or started.memory_lost or workspace.state == State.RESUMING):
@@ -148,7 +137,7 @@ def _revise(workspace: Workspace) -> None:
         refusal = _apply(workspace, Mounts(workspace))
     except GuestUnreachable as error:  # no reason to end a guest that is only slow, or that is about to be rebooted
         refusal = str(error)
-    with _reporting(workspace) as change:
+    with reporting(workspace) as change:
         _applied(change, workspace, refusal)
 
 
@@ -159,7 +148,7 @@ def _suspend(workspace: Workspace) -> None:
             with suppress(GuestUnreachable):
                 refusal = _apply(workspace, Mounts(workspace))
         if not _quiesce(workspace):
-            with _reporting(workspace) as change:
+            with reporting(workspace) as change:
                 _keep_running(change, "")
             return
     spec = spec_of(workspace, Mounts(workspace).before)
@@ -168,7 +157,7 @@ def _suspend(workspace: Workspace) -> None:
     except MachineError as error:
         if (status := status_of(workspace)) == Status.RUNNING:
             set_up(workspace)
-            with _reporting(workspace) as change:
+            with reporting(workspace) as change:
                 _keep_running(change, f"Could not suspend. {error}")
             return
         if status != Status.OFF:
@@ -176,7 +165,7 @@ def _suspend(workspace: Workspace) -> None:
         runtime.stop(spec)  # it ended meanwhile, perhaps with its host, and will boot on its next use
         memory = Memory.LOST
     network.disconnect(workspace)
-    with _reporting(workspace) as change:
+    with reporting(workspace) as change:
         if refusal is not None:
             _applied(change, workspace, refusal)
         change.workspace.memory_lost = ""
@@ -186,7 +175,7 @@ def _suspend(workspace: Workspace) -> None:
 def _stop(workspace: Workspace) -> None:
     runtime_of(workspace).stop(spec_of(workspace, Mounts(workspace).all))
     network.disconnect(workspace)
-    with _reporting(workspace) as change:
+    with reporting(workspace) as change:
         Mounts(workspace).finish()
         change.arrive(State.STOPPED, workspace.reason)
     Mounts(workspace).prepare(grow=True)
@@ -202,7 +191,7 @@ def _delete(workspace: Workspace) -> None:
     transfers.forget(workspace)
     if workspace.source_id:
         unpacking.release(workspace)
-    with _reporting(workspace) as change:
+    with reporting(workspace) as change:
         workspace.attachments.all().delete()
         for copy in (each.volume for each in mounts.all if each.deletes_volume and each.state != each.State.DETACHING):
             with volumes.locked(copy):
@@ -212,35 +201,6 @@ def _delete(workspace: Workspace) -> None:
         Setup.objects.filter(workspace=workspace).delete()
         change.workspace.slot = None
         change.arrive(State.DELETED, workspace.reason)
-
-
-def _archive(workspace: Workspace) -> None:
-    runtime, status = runtime_of(workspace), status_of(workspace)
-    memory = Memory.SAVED if status == Status.SAVED else workspace.memory and Memory.LOST
-    transfers.require_archive(workspace)  # before any process is ended for it
-    if status != Status.SAVED:
-        runtime.stop(spec_of(workspace, Mounts(workspace).all))
-    transfers.save_machine(workspace)
-    with _reporting(workspace) as change:
-        if memory == Memory.LOST and workspace.memory == Memory.RESIDENT:
-            change.workspace.memory_lost = "Its memory was held in place, and could not leave its host."
-            change.note("memory_lost", change.workspace.memory_lost)
-        change.arrive(State.ARCHIVED, workspace.reason, memory)
-        moves.cross(change)
-    if change.workspace is not workspace:  # not overtaken, so the archive's copy is now the one that counts
-        runtime.destroy(str(workspace.id))
-
-
-def _unarchive(workspace: Workspace) -> None:
-    runtime_of(workspace).destroy(str(workspace.id))  # what an earlier stay or attempt has left
-    transfers.load_machine(workspace)
-    for attachment in Mounts(workspace).after:
-        transfers.await_volume(attachment.volume)
-    with _reporting(workspace) as change:
-        change.arrive_asleep("")
-    if change.workspace is not workspace:
-        with suppress(MachineError):  # then the copy goes when the workspace is deleted
-            transfers.forget(workspace)
 
 
 def _fail(workspace: Workspace, reason: str) -> None:
@@ -253,7 +213,7 @@ def _fail(workspace: Workspace, reason: str) -> None:
         network.disconnect(workspace)
     except (MachineError, OSError) as error:
         log.error("Could not stop the failed workspace %s: %s", workspace.id, error)
-    with _reporting(workspace) as change:
+    with reporting(workspace) as change:
         change.fail(reason)
 
 
@@ -298,7 +258,7 @@ _STEPS: dict[str, Callable[[Workspace], None]] = {
     State.RUNNING: _revise,
     State.SUSPENDING: _suspend,
     State.STOPPING: _stop,
-    State.ARCHIVING: _archive,
-    State.UNARCHIVING: _unarchive,
+    State.ARCHIVING: archive_steps.archive,
+    State.UNARCHIVING: archive_steps.unarchive,
     State.DELETING: _delete,
 }

@@ -146,7 +146,7 @@ class MicroVM(Runtime):
                 _let_run(folder, monitor)
 
     def caching(self, source: Path) -> AbstractContextManager[object]:
-        return memory.shared(self.layout, source / memory.IMAGE)
+        return memory.shared(source / memory.IMAGE, self.layout.store / memory.SHARING_LOCK)
 
     def flush(self, spec: Spec) -> None:
         Agent(self.layout, spec.id).call_blocking("sync")

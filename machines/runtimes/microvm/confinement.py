@@ -9,7 +9,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from machines import jail, store
-from machines.layout import Layout
 from machines.runtimes.microvm import memory
 
 _FIRST_UID = 2**25
@@ -66,13 +65,13 @@ class Confinement:
         os.chown(node, self.uid, self.uid)
         self._view += ["--dev-bind", node, inside]
 
-    def show_memory(self, layout: Layout, image: Path) -> None:
+    def show_memory(self, image: Path, lock: Path) -> None:
         """As /memory. QEMU never writes to it, but before version 8.2 insists on opening it for writing.
 
         So an image that others use too is shown as a read-only loop device, whose cached pages they all share.
         """
         if image.stat().st_nlink > 1:
-            device = self._held.enter_context(memory.shared(layout, image))
+            device = self._held.enter_context(memory.shared(image, lock))
             if _refuses_shared_writes(device):
                 self.show_device(device, "/memory")
                 return

@@ -16,9 +16,9 @@ from pathlib import Path
 from machines import linux, loop, store
 from machines.artifacts import cache
 from machines.errors import MachineError
-from machines.layout import Layout
 
 IMAGE = "memory.img"
+SHARING_LOCK = "shared-memory"
 MAX_STATE_BYTES = 64 * 2**20
 
 _CHUNK_BYTES = 4 * 2**20
@@ -35,10 +35,10 @@ def create_blank(image: Path, size_bytes: int) -> None:
 
 
 @contextmanager
-def shared(layout: Layout, image: Path) -> Iterator[Path]:
+def shared(image: Path, lock: Path) -> Iterator[Path]:
     """The one read-only device of an image that has several names. Its pages stay cached while anyone has it open."""
     with ExitStack() as held:
-        with cache.locked(layout.store / "shared-memory"):
+        with cache.locked(lock):
             device = held.enter_context(loop.held(image)) or held.enter_context(loop.attached(image, read_only=True))
         yield device
 

@@ -106,7 +106,7 @@ class Qemu:
         # The host's page tables for the guest's memory are charged to the group too, twice over under KVM.
         self.cgroup.create(Limits(hardware.cpu, hardware.memory_mib * 129 // 128 + _OVERHEAD_MIB, _THREADS))
         confinement = Confinement(self.cgroup.name, spec.slot, held)
-        confinement.show_memory(self.layout, image)
+        confinement.show_memory(image, lock=self.layout.store / memory.SHARING_LOCK)
         if hardware.isolation == "kvm":
             confinement.show_device(kvm.DEVICE, str(kvm.DEVICE))
         argv = [*hardware.arguments(), *self._devices(spec, hardware, disks, confinement)]

@@ -1,0 +1,66 @@
+"""What the periodic sweeps make of rows after a restored backup, during a drain, and when a host is lost."""
+
+from datetime import timedelta
+from uuid import uuid4
+
+import pytest
+from django.conf import settings
+from django.utils import timezone
+
+from accounts.models import Team
+from billing.models import Interval
+from roost.backups import restoring
+from roost.backups.catalogue import Catalogue
+from workspaces import deletion, enforcement, volumes
+from workspaces.cluster import drain, loss
+from workspaces.models import Host, Volume, Workspace
+from workspaces.states import State
+
+SIZE = {"cpu": 1, "memory_mib": 128, "disk_gib": 1}
+
+
+def new_host(name, **facts):
+    return Host.objects.create(name=name, cpu=4, memory_mib=4096, free_bytes=2**40, **facts)
+
+
+@pytest.fixture
+def owner(db):
+    return {"team": Team.objects.create(name="t"), "host": new_host(settings.ROOST_HOST_NAME)}
+
+
+def test_a_restored_backup_puts_off_the_deletions_that_fell_due_since(owner):
+    past = timezone.now() - timedelta(days=1)
+    Workspace.objects.create(name="a", state=State.STOPPED, wanted=State.STOPPED, delete_at=past, **SIZE, **owner)
+    Workspace.objects.create(
+        name="b", state=State.STOPPED, wanted=State.STOPPED, expires_at=past, on_expiry="delete", **SIZE, **owner
+    )
+    restoring.settle_rows(Catalogue(host=settings.ROOST_HOST_NAME, taken_at=past))
+    deletion.sweep()
+    enforcement.sweep()
+    assert [each.state for each in Workspace.objects.all()] == [State.STOPPED] * 2
+
+
+def test_volumes_that_were_deleted_on_their_way_do_not_hold_up_a_drain(owner):
+    other = new_host("other")
+    for _ in range(drain.AT_ONCE):
+        Volume.objects.create(name=uuid4().hex, size_gib=1, state=Volume.State.DELETED, destination=other, **owner)
+    last = Volume.objects.create(name="last", size_gib=1, state=Volume.State.READY, **owner)
+    Host.objects.filter(pk=owner["host"].pk).update(cordoned=True, draining=True)
+    drain.sweep()
+    last.refresh_from_db()
+    assert (last.state, last.destination) == (Volume.State.MOVING, other)
+
+
+def test_a_host_is_not_marked_lost_without_stopping_the_meter_of_its_volumes(owner, monkeypatch):
+    far = new_host("far", revoked_at=timezone.now())
+    volume = Volume.objects.create(name="v", size_gib=1, actual_gib=1, team=owner["team"], host=far)
+    with volumes.locked(volume):
+        volume.state = Volume.State.READY
+    running = Interval.objects.filter(subject_id=volume.id, ended_at=None)
+    assert running.exists()
+
+    with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
+        broken.setattr(Volume, "meter_storage", lambda *_: 1 / 0)
+        loss.sweep()
+    loss.sweep()
+    assert not running.exists()
