@@ -97,7 +97,7 @@ def require_disk_room(host: Host) -> None:
         raise Unavailable(message, code="host_disk_full", retry_after_s=60)
 
 
-def _slots(**where: object) -> QuerySet[Any, tuple[int]]:
+def _slots(**where: object) -> QuerySet[Any, tuple[int | None]]:
     """In one query, since a spare may turn into a workspace meanwhile."""
     return (
         Workspace.objects.filter(**where).values_list("slot").union(Spare.objects.filter(**where).values_list("slot"))
