@@ -10,11 +10,6 @@ from pythonjsonlogger.json import JsonFormatter
 request_id: ContextVar[str] = ContextVar("request_id", default="")
 
 
-def passed(phase: str) -> None:
-    """Note that a part of a guest's start has ended, for whoever wants to know where the time goes."""
-    logging.getLogger("roost.phases").info(phase)
-
-
 class _Formatter(JsonFormatter):
     def add_fields(self, log_data: dict[str, Any], record: logging.LogRecord, message_dict: dict[str, Any]) -> None:
         super().add_fields(log_data, record, message_dict)

@@ -9,7 +9,7 @@ from typing import cast
 
 from guest import stream, wire
 from guest.wire import Kind, Message, WireError
-from machines import logs
+from machines import phases
 from machines.errors import GuestError, GuestUnreachable, MachineError
 from machines.layout import Layout
 from machines.waiting import wait_until
@@ -140,9 +140,9 @@ class Agent:
                 return False
             return True
 
-        logs.passed("launched")
+        phases.passed("launched")
         wait_until(answers, timeout_s, f"The workspace's agent did not answer within {timeout_s:g} s.")
-        logs.passed("answered")
+        phases.passed("answered")
 
     def insist(self, op: str, args: Message | None, alive: Callable[[], bool], timeout_s: float = TIMEOUT_S) -> Message:
         """For an operation that files depend on, and that is harmless to repeat: it outlasts a restart of the relay."""

@@ -31,6 +31,7 @@ def test_the_timeline_takes_restores_and_forks(stack, team, dashboard, make_work
     open_tab(page, "Snapshots")
     expect(timeline).to_contain_text(f"Forked from {workspace['name']}")
 
+    page.goto("about:blank")  # a deleted workspace's page leaves by itself, which would cut the next visit short
     team.api.delete("/workspaces?label=page=snapshots")
     page.goto(f"{stack.url}/snapshots/")
     expect(page.get_by_text(f"Of the deleted workspace {workspace['name']}")).to_be_visible()

@@ -64,7 +64,7 @@ def test_a_requests_id_follows_it_into_the_workers_log(stack, api):
 
 def test_the_log_has_no_query_and_makes_up_an_id_for_an_unusable_one(stack, api):
     reply = api.get("/me?secret=hush", headers={"X-Request-Id": '", "level": "forged'})
-    assert reply.headers["X-Request-Id"] in [line.get("request_id") for line in logged(stack, "web")]
+    eventually(lambda: reply.headers["X-Request-Id"] in [line.get("request_id") for line in logged(stack, "web")])
     assert not [word for word in ("hush", "forged") if word in (stack.layout.logs / "web.log").read_text()]
 
 

@@ -11,7 +11,7 @@ from django.db import OperationalError
 from django.db.models import QuerySet
 
 from common.prepared import Prepared
-from machines import logs
+from machines import phases
 from machines.errors import GuestUnreachable, MachineError
 from machines.runtimes.base import Status
 from workspaces import network, volumes
@@ -84,7 +84,7 @@ def _outlasting_the_relay(step: Callable[[Workspace], None], workspace: Workspac
 
 
 def _start(workspace: Workspace) -> None:
-    logs.passed("queued")
+    phases.passed("queued")
     disk_only = unpacking.unpack(workspace, _taken(workspace.source)) if workspace.source else ""
     runtime, mounts = runtime_of(workspace), Mounts(workspace)
     is_new = not settings.LAYOUT.machine(str(workspace.id)).exists()
@@ -108,7 +108,7 @@ def _start(workspace: Workspace) -> None:
         set_up(workspace)
         mounts.finish()
         refusal = ""
-    logs.passed("set_up")
+    phases.passed("set_up")
     with reporting(workspace) as change:
         _applied(change, workspace, refusal)
         had_processes = workspace.started_at or workspace.source_id  # nobody misses those of a spare that died
@@ -119,7 +119,7 @@ def _start(workspace: Workspace) -> None:
         else:
             change.workspace.memory_lost = ""
         change.arrive(State.RUNNING)
-    logs.passed("recorded")
+    phases.passed("recorded")
 
 
 def _taken(snapshot: Snapshot) -> Snapshot:
@@ -128,7 +128,7 @@ def _taken(snapshot: Snapshot) -> Snapshot:
         advance(snapshot.workspace_id)
         with leased(snapshot.workspace_id, wait=True):
             snapshot.refresh_from_db()
-    logs.passed("snapshot_taken")
+    phases.passed("snapshot_taken")
     return snapshot
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from machines import artifacts, cgroups, linux, logs, store
+from machines import artifacts, cgroups, linux, phases, store
 from machines.cgroups import MIB, Cgroup, Limits
 from machines.errors import MachineError
 from machines.layout import Layout
@@ -118,7 +118,7 @@ class Qemu:
             argv += ["-incoming", "defer"]
         # On cgroup v1, a lone thread moves without the wait that moving a process takes.
         joins = [file if cgroups.unified() else file.with_name("tasks") for file in self.cgroup.procs_files()]
-        logs.passed("prepared")
+        phases.passed("prepared")
         try:
             subprocess.call(
                 ["sh", "-c", _DETACH, "sh", *joins, "--", *confinement.prefix(), *argv],

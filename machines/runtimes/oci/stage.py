@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from machines import cgroups, disks, linux, logs, loop
+from machines import cgroups, disks, linux, loop, phases
 from machines.errors import MachineError
 from machines.layout import Layout
 from machines.waiting import ends_within
@@ -128,7 +128,7 @@ class Stage:
 
     def launch(self, argv: list[str | Path], stdin: int, stdout: int) -> None:
         """Run a runtime that leaves the guest behind, holding these descriptors."""
-        logs.passed("prepared")
+        phases.passed("prepared")
         with (self.folder / "log").open("ab+") as log, cgroups.quick_moves():
             process = subprocess.Popen(
                 argv,
