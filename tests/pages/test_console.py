@@ -93,7 +93,8 @@ def test_pasted_lines_wait_for_enter_and_a_long_paste_is_whole(console, team, wo
     console.shows("three2")
 
     text = "größe 世界 🙂\n" * 60_000
-    console.type("echo go$((1+1)); cat >/tmp/p; echo got$((1+1))")
+    # Linux holds back echo that finds no room, and may let a screenful out behind a program's next output.
+    console.type("echo go$((1+1)); cat >/tmp/p; for _ in $(seq 20); do echo got$((1+1)); sleep 0.1; done")
     console.shows("go2")
     console.paste(text)
     console.page.keyboard.press("Control+d")
