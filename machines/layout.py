@@ -75,3 +75,7 @@ class Layout:
     def endpoint(self, machine_id: str) -> Path:
         """A folder with the agent's byte stream: the socket `agent.sock`, or the FIFOs `to-guest` and `from-guest`."""
         return self.sockets / "guests" / machine_id
+
+    def oci_state(self, machine_id: str) -> Path:
+        """Where runc or runsc keeps its notes. Removing it spares a `delete` command."""
+        return self.sockets / "oci" / machine_id

@@ -20,7 +20,7 @@ def of_guests(layout: Layout) -> set[UUID]:
     """Machines that have a cgroup, a stream or a link."""
     groups = Cgroup(layout, "").folder("pids")
     names = [path.name.removeprefix(groups.name) for path in groups.parent.glob(f"{groups.name}*")]
-    for folder in (layout.endpoint(""), links.folder(layout, ""), _oci_state(layout, "")):
+    for folder in (layout.endpoint(""), links.folder(layout, ""), layout.oci_state("")):
         names += (path.name for path in folder.glob("*"))
     return _ids(names)
 
@@ -43,7 +43,7 @@ def end_guest(layout: Layout, machine_id: str) -> None:
         with suppress(MachineError):
             Agent(layout, machine_id).call_blocking("sync", timeout_s=_SYNC_TIMEOUT_S)
     Qemu(layout, machine_id).release()  # the cgroup, the link and the stream are the same for every runtime
-    store.remove(_oci_state(layout, machine_id))
+    store.remove(layout.oci_state(machine_id))
 
 
 def remove_disk(layout: Layout, machine_id: str) -> None:
@@ -54,10 +54,6 @@ def remove_disk(layout: Layout, machine_id: str) -> None:
 def remove_volume(layout: Layout, volume_id: str) -> None:
     store.remove(store.draft_of(layout.volume(volume_id)))
     store.remove(layout.volume(volume_id))
-
-
-def _oci_state(layout: Layout, machine_id: str) -> Path:
-    return layout.sockets / "oci" / machine_id
 
 
 def _stored(folder: Path) -> set[UUID]:

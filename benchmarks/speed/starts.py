@@ -17,8 +17,8 @@ from tests.support.stack import Stack
 
 Workspace = dict[str, Any]
 
-LABELS = {"benchmark": "starts"}
-CHILDREN = 8
+_LABELS = {"benchmark": "starts"}
+_CHILDREN = 8
 
 
 def post(api: httpx.Client, path: str, **body: object) -> Any:
@@ -40,7 +40,7 @@ def made_ms(api: httpx.Client, make: Callable[[], object]) -> float:
 
 
 def create(api: httpx.Client, runtime: str) -> None:
-    answer(api, post(api, "/workspaces", runtime=runtime, labels=LABELS))
+    answer(api, post(api, "/workspaces", runtime=runtime, labels=_LABELS))
 
 
 def create_ms(api: httpx.Client, runtime: str) -> float:
@@ -48,10 +48,10 @@ def create_ms(api: httpx.Client, runtime: str) -> float:
 
 
 def fork(api: httpx.Client, parent: Workspace) -> list[Workspace]:
-    children = post(api, f"/workspaces/{parent['id']}/fork", count=CHILDREN, labels=LABELS)["items"]
+    children = post(api, f"/workspaces/{parent['id']}/fork", count=_CHILDREN, labels=_LABELS)["items"]
     assert not any(child["memory_lost"] for child in children)
-    with ThreadPoolExecutor(CHILDREN) as threads:
-        list(threads.map(answer, [api] * CHILDREN, children))
+    with ThreadPoolExecutor(_CHILDREN) as threads:
+        list(threads.map(answer, [api] * _CHILDREN, children))
     return children
 
 
@@ -79,7 +79,7 @@ def forked(stack: Stack, api: httpx.Client, runtime: str, peer: bare.Bare, round
     with temporary_workspace(api, runtime=runtime) as parent:
         answer(api, parent)
         ours, theirs = in_turns(
-            rounds, lambda: made_ms(api, lambda: fork(api, parent)), lambda: peer.sample_ms(CHILDREN)
+            rounds, lambda: made_ms(api, lambda: fork(api, parent)), lambda: peer.sample_ms(_CHILDREN)
         )
         yield Row(f"Fork 8 ways until all have answered, {runtime}", ours, f"8 of {peer.title}", theirs, 1.4)
         if runtime == "microvm":

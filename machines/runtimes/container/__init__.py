@@ -58,7 +58,7 @@ class Container(OciRuntime):
         return Limits(spec.cpu, spec.memory_mib + _AGENT_MEMORY_MIB, spec.max_processes + _AGENT_PROCESSES)
 
     def _command(self, machine_id: str) -> list[str | Path]:
-        return [self.program, "--root", self._state_folder(machine_id)]
+        return [self.program, "--root", self.layout.oci_state(machine_id)]
 
     def _configure(self, spec: Spec, stage: Stage, mounted: Staged) -> config.Config:
         # Files keep their ordinary owners on disk, so that images, forks and volumes need no chown.

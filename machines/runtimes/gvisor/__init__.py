@@ -135,7 +135,7 @@ class GVisor(OciRuntime):
 
     def _pause_note(self, machine_id: str) -> Path:
         """Exists while the guest may be paused. Asking runsc would take too long for `status`."""
-        return self._state_folder(machine_id) / "paused"
+        return self.layout.oci_state(machine_id) / "paused"
 
     def _await_agent(self, machine_id: str) -> None:
         super()._await_agent(machine_id)
@@ -146,7 +146,7 @@ class GVisor(OciRuntime):
         return Limits(spec.cpu, spec.memory_mib + _OWN_MEMORY_MIB, spec.max_processes * (spec.cpu + 4) + 512)
 
     def _command(self, machine_id: str) -> list[str | Path]:
-        return [self.program, "--root", self._state_folder(machine_id), *_FLAGS]
+        return [self.program, "--root", self.layout.oci_state(machine_id), *_FLAGS]
 
     def _configure(self, spec: Spec, stage: Stage, mounted: Staged) -> config.Config:
         if stage.resolve("/etc/sudoers"):

@@ -61,7 +61,7 @@ class Sandbox:
 
 def watch(layout: Layout) -> NoReturn:
     """Over every sandbox of this host, spares and builds too."""
-    states, sandboxes = layout.sockets / "oci", dict[str, Sandbox]()
+    states, sandboxes = layout.oci_state(""), dict[str, Sandbox]()
     while True:
         time.sleep(_EVERY_S)
         with suppress(FileNotFoundError):

@@ -254,12 +254,8 @@ class OciRuntime(Runtime):
     def _release(self, machine_id: str) -> None:
         """Kill the guest, and free all that it has outside its folder."""
         self._cgroup(machine_id).remove()
-        store.remove(self._state_folder(machine_id))
+        store.remove(self.layout.oci_state(machine_id))
         store.remove(self.layout.endpoint(machine_id))
-
-    def _state_folder(self, machine_id: str) -> Path:
-        """Where runc or runsc keeps its notes. Removing it spares a `delete` command."""
-        return self.layout.sockets / "oci" / machine_id
 
     def _cgroup(self, machine_id: str) -> Cgroup:
         return Cgroup(self.layout, machine_id)
