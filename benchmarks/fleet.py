@@ -13,9 +13,10 @@ from accounts.callers import Caller
 from accounts.models import Membership, Team
 from billing.models import Reservation
 from common.api import Paging, page
-from workspaces import creation, enforcement, representations
+from workspaces import representations
 from workspaces.api.workspaces import Filters
-from workspaces.cluster import placement
+from workspaces.hosts import placement
+from workspaces.lifecycle import creation, timers
 from workspaces.models import Host, Workspace
 from workspaces.schemas import WorkspaceIn
 
@@ -48,7 +49,7 @@ def measure(hosts: int, workspaces: int) -> None:
         "Create, with placement, quota and audit": create,
         "A page of 100": listing(Filters()),
         "A page of 100, by label": listing(Filters(label=["batch=1"])),
-        "The periodic sweep": enforcement.sweep,
+        "The periodic sweep": timers.sweep,
     }
     print(json.dumps({name: _median_s(job) for name, job in jobs.items()}))
     transaction.set_rollback(True)

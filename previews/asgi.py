@@ -23,8 +23,8 @@ from previews.models import Pass
 from previews.passes import Admission
 from previews.proxy.exchange import BadGateway, Headers
 from previews.visits import Visit
-from workspaces import calls
-from workspaces.guests import Guest
+from workspaces.agent import calls
+from workspaces.agent.guests import Guest
 
 MAX_CONNECTIONS = 256
 """To one workspace. It leaves most of the agent's streams to terminals and commands."""

@@ -15,8 +15,9 @@ from common.errors import NotFound, Unavailable
 from previews import passes, ports
 from previews.origins import Address
 from previews.schemas import PreviewIn
-from workspaces import access, guests, services
-from workspaces.fields import Name
+from workspaces import access
+from workspaces.agent import guests, services
+from workspaces.agent.fields import Name
 from workspaces.models import Workspace
 
 _SHOWN_LINKS = 50

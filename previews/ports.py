@@ -6,10 +6,10 @@ from pydantic import Field
 
 from previews.origins import Address
 from previews.schemas import Port, PortOut
-from workspaces.guests import agent_of, translated
+from workspaces.agent.guests import agent_of, translated
+from workspaces.agent.replies import Reply, checked
+from workspaces.lifecycle.states import State
 from workspaces.models import Workspace
-from workspaces.replies import Reply, checked
-from workspaces.states import State
 
 _ANSWER_TIMEOUT_S = 10
 

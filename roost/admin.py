@@ -17,10 +17,10 @@ from billing import periods, reports, usage
 from billing.admin.money import BudgetPanel, CreditPanel, IntervalPanel, InvoicePanel, RatePanel
 from billing.admin.quotas import IsolationPanel, PlanPanel, TeamPanel
 from billing.models import Budget, Credit, Interval, Invoice, IsolationPolicy, Plan, Rate
-from workspaces import overview
 from workspaces.admin import VolumePanel, WorkspacePanel
-from workspaces.cluster.admin import HostPanel
+from workspaces.hosts import overview
 from workspaces.models import Host, Volume, Workspace
+from workspaces.pages.hosts import HostPanel
 
 TABS: list[tuple[str, Any, type[Panel]]] = [
     ("Workspaces", Workspace, WorkspacePanel),

@@ -16,7 +16,7 @@ from accounts.callers import Caller
 from billing import throttle
 from common.errors import Invalid, RoostError, Unauthenticated, Unavailable
 from roost.handlers import refusal
-from workspaces import guests
+from workspaces.agent import guests
 
 log = logging.getLogger(__name__)
 

@@ -20,7 +20,7 @@ from common.errors import Conflict, Forbidden, RoostError  # noqa: E402
 from machines.network import authority  # noqa: E402
 from machines.peers.door import RELAY, Door, Message, Peer  # noqa: E402
 from roost import release  # noqa: E402
-from workspaces.cluster import membership  # noqa: E402
+from workspaces.hosts import membership  # noqa: E402
 from workspaces.models import Host  # noqa: E402
 
 log = logging.getLogger(__name__)

@@ -13,11 +13,11 @@ from guest.wire import Message
 from machines.relay.client import Stream
 from terminals import protocol
 from terminals.flow import Typed, Window
-from workspaces import lifecycle
-from workspaces.guests import PATIENCE_S, Guest, Interrupted
+from workspaces.agent.guests import PATIENCE_S, Guest, Interrupted
+from workspaces.agent.replies import checked
+from workspaces.lifecycle import requests
+from workspaces.lifecycle.states import GONE, State
 from workspaces.models import Workspace
-from workspaces.replies import checked
-from workspaces.states import GONE, State
 
 _GUEST_WINDOW_BYTES = 128 * 1024  # what is on its way must be drawn before Ctrl-C shows
 _RETRY_S = 0.2
@@ -45,7 +45,7 @@ class Bridge:
 
     async def type(self, keys: bytes) -> None:
         """Keys wake a suspended workspace and then reach its shell. Those for a stopped one are dropped."""
-        if not (keys and self._writable) or lifecycle.is_off(self._workspace):
+        if not (keys and self._writable) or requests.is_off(self._workspace):
             return
         if not (self._attached.is_set() or self._wants_it_awake):
             self._wants_it_awake = True
@@ -89,13 +89,13 @@ class Bridge:
             self._cut_at = None
             if workspace.state in GONE:
                 raise NotFound("This workspace was deleted.")
-            if lifecycle.is_off(workspace):
+            if requests.is_off(workspace):
                 if not self._options.wait:
-                    raise lifecycle.not_running(workspace)
+                    raise requests.not_running(workspace)
                 self._typed.clear()
                 self._wants_it_awake = False
             elif self._wants_it_awake and (workspace.wanted != State.RUNNING or workspace.exporting):
-                await db(lifecycle.wake, self._caller, workspace)
+                await db(requests.wake, self._caller, workspace)
                 continue
             await self._say_waiting(self._why_waiting())
             await self._news.wait()
@@ -104,7 +104,7 @@ class Bridge:
         workspace = self._workspace
         if workspace.pending:
             return f"{workspace.state.capitalize()}…"
-        if lifecycle.is_off(workspace):
+        if requests.is_off(workspace):
             return f"{workspace.state.capitalize()}. The terminal opens when the workspace is started."
         return "Suspended. Press any key to wake it." if self._writable else "Suspended."
 

@@ -9,11 +9,11 @@ from common.racing import first
 from guest.wire import Message
 from machines.errors import MachineError
 from machines.relay.client import Stream
-from workspaces import calls
-from workspaces.commands import history
-from workspaces.commands.schemas import Channel, Command
-from workspaces.guests import Guest
-from workspaces.replies import Reply, checked, only_bytes
+from workspaces.agent import calls
+from workspaces.agent.commands import history
+from workspaces.agent.commands.schemas import Channel, Command
+from workspaces.agent.guests import Guest
+from workspaces.agent.replies import Reply, checked, only_bytes
 
 
 class Peer(Protocol):

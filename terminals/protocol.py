@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, RootModel
 
 from common.api import Input
-from workspaces.fields import Position
-from workspaces.replies import Reply
+from workspaces.agent.fields import Position
+from workspaces.agent.replies import Reply
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 MAX_CELLS = 1000

@@ -20,8 +20,8 @@ from common.errors import Conflict, NotFound, Unauthenticated
 from common.lookup import found
 from terminals import protocol
 from terminals.models import Share
+from workspaces.lifecycle.states import GONE
 from workspaces.models import Workspace
-from workspaces.states import GONE
 
 MAX_SHARES_PER_WORKSPACE = 100
 

@@ -6,9 +6,11 @@ from accounts.callers import Caller
 from accounts.pages.forms import parse
 from common.db import db
 from terminals import protocol
-from workspaces import access, guests, lifecycle
-from workspaces.replies import checked
-from workspaces.states import State
+from workspaces import access
+from workspaces.agent import guests
+from workspaces.agent.replies import checked
+from workspaces.lifecycle import requests
+from workspaces.lifecycle.states import State
 
 _ANSWER_TIMEOUT_S = 5
 
@@ -27,6 +29,6 @@ async def close(caller: Caller, reference: UUID | str, name: str) -> None:
     """As closing a window does: its programs get SIGHUP."""
     guest = guests.Guest(caller, await db(access.workspace, caller, reference, "use"))
     name = parse(protocol.Options, name=name).name
-    if not lifecycle.is_off(guest.workspace):
+    if not requests.is_off(guest.workspace):
         await guest.wake()
         await guest.call("terminals.close", {"name": name})

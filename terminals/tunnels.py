@@ -21,10 +21,10 @@ from terminals import conduits
 from terminals.flow import Typed
 from terminals.seats import Seats
 from workspaces import access
-from workspaces.commands.schemas import Channel, CommandIn, Size
-from workspaces.fields import Timeout
-from workspaces.guests import Guest
-from workspaces.states import State
+from workspaces.agent.commands.schemas import Channel, CommandIn, Size
+from workspaces.agent.fields import Timeout
+from workspaces.agent.guests import Guest
+from workspaces.lifecycle.states import State
 
 M = TypeVar("M", bound=BaseModel)
 

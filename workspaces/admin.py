@@ -11,10 +11,10 @@ from accounts.callers import Caller
 from accounts.panel import Panel, badge, operation
 from billing import periods, usage
 from billing.money import dollars
-from workspaces import lifecycle
+from workspaces.lifecycle import requests
+from workspaces.lifecycle.states import GONE, OFF, PASSING, State
 from workspaces.models import Volume, Workspace
 from workspaces.models.owned import Owned
-from workspaces.states import GONE, OFF, PASSING, State
 
 
 class StateFilter(admin.SimpleListFilter):
@@ -62,17 +62,17 @@ class WorkspacePanel(OwnedPanel):
     @operation("Suspend", offered=lambda workspace: workspace.wanted == State.RUNNING)
     def suspend(self, caller: Caller, workspace: Workspace, form: Form) -> str:
         """Its processes and files are kept. The team's next use wakes it, unless you lower their limits first."""
-        return f"{lifecycle.force(caller, workspace, 'suspend')} is being suspended."
+        return f"{requests.force(caller, workspace, 'suspend')} is being suspended."
 
     @operation("Stop", offered=lambda workspace: workspace.wanted not in OFF | GONE)
     def stop(self, caller: Caller, workspace: Workspace, form: Form) -> str:
         """Its processes end and its files are kept. It stays stopped until the team starts it."""
-        return f"{lifecycle.force(caller, workspace, 'stop')} is being stopped."
+        return f"{requests.force(caller, workspace, 'stop')} is being stopped."
 
     @operation("Delete", offered=lambda workspace: workspace.state not in GONE, danger=True)
     def delete(self, caller: Caller, workspace: Workspace, form: Form) -> str:
         """Its root disk is erased, and that cannot be undone. Its volumes stay."""
-        return f"{lifecycle.force(caller, workspace, 'delete')} is being deleted."
+        return f"{requests.force(caller, workspace, 'delete')} is being deleted."
 
 
 class VolumePanel(OwnedPanel):

@@ -19,10 +19,10 @@ from machines.network import addresses, authority, control, links
 from machines.relay.client import Agent
 from networking import connections, policies, signals
 from networking.schemas import MAX_RULES, NetworkIn
+from workspaces.lifecycle.states import AWAKE, State
+from workspaces.lifecycle.transitions import changing
 from workspaces.models import ImageBuild, Workspace
 from workspaces.models.workspaces import PENDING, PRESENT
-from workspaces.states import AWAKE, State
-from workspaces.transitions import changing
 
 log = logging.getLogger(__name__)
 

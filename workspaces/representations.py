@@ -9,9 +9,9 @@ from django.db.models import prefetch_related_objects
 from pydantic import BaseModel, ConfigDict, Field
 
 from workspaces import access
+from workspaces.lifecycle.states import Memory, State
 from workspaces.models import Attachment, Event, Volume, Workspace
 from workspaces.schemas import Schedule
-from workspaces.states import Memory, State
 
 
 class Out(BaseModel):

@@ -7,8 +7,8 @@ from uuid import UUID
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from common.api import Input
+from workspaces.agent.setup.schemas import SetupIn
 from workspaces.network import NetworkIn
-from workspaces.setup.schemas import SetupIn
 
 MAX_VOLUMES = 16
 MAX_ENV_BYTES = 256 * 1024

@@ -7,10 +7,10 @@ from uuid import UUID
 from celery.signals import worker_init
 
 from common.celery import app
-from workspaces import deletion, enforcement
-from workspaces.cluster import drain, loss
+from workspaces.hosts import drains, loss
+from workspaces.lifecycle import deletion, timers
 from workspaces.snapshots import schedule
-from workspaces.worker import copies, exports, images, snapshot_steps, steps, volume_steps
+from workspaces.worker import exports, images, replication, snapshot_steps, steps, volume_steps
 from workspaces.worker.watch import Watch
 
 
@@ -46,12 +46,12 @@ def advance_snapshot(snapshot_id: str) -> None:
 
 @app.task
 def share_copy(path: str) -> None:
-    copies.share(path)
+    replication.share(path)
 
 
 @app.task
 def sweep() -> None:
-    enforcement.sweep()
+    timers.sweep()
     deletion.sweep()
     schedule.sweep()
 
@@ -59,7 +59,7 @@ def sweep() -> None:
 @app.task
 def tend_hosts() -> None:
     loss.sweep()
-    drain.sweep()
+    drains.sweep()
 
 
 @worker_init.connect  # not `worker_ready`, which waits for Redis

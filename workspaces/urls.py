@@ -1,7 +1,7 @@
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from workspaces.lifecycle import GOALS
+from workspaces.lifecycle.requests import GOALS
 from workspaces.pages import creating, detail, listing, overview, snapshots, volumes
 
 app_name = "workspaces"

@@ -13,10 +13,11 @@ from common.errors import NotFound
 from gateways.daytona import snapshots
 from gateways.daytona.models import Sandbox
 from gateways.daytona.orders import SandboxIn
-from workspaces import access, creation
-from workspaces.guests import Guest
+from workspaces import access
+from workspaces.agent.guests import Guest
 from workspaces.images import builds
 from workspaces.images.schemas import ImageIn
+from workspaces.lifecycle import creation
 from workspaces.models import ImageBuild, Workspace
 from workspaces.schemas import WorkspaceIn
 

@@ -3,8 +3,8 @@
 from gateways.conventions import Json
 from gateways.daytona import orders, sandboxes, wire
 from gateways.daytona.models import Sandbox
+from workspaces.lifecycle.states import State
 from workspaces.models import ImageBuild, Workspace
-from workspaces.states import State
 
 STATES: dict[str, str] = {
     State.STARTING: "starting",

@@ -5,9 +5,9 @@ from django.utils import timezone
 
 from common.celery import app
 from gateways.daytona.models import Sandbox
+from workspaces.lifecycle.states import State
+from workspaces.lifecycle.transitions import Unchanged, changing
 from workspaces.models import Workspace
-from workspaces.states import State
-from workspaces.transitions import Unchanged, changing
 
 UNCLAIMED_FOR = timedelta(days=1)
 

@@ -11,11 +11,12 @@ from billing import quota
 from common.db import db
 from common.errors import Conflict
 from gateways.e2b import sandboxes
-from workspaces import access, changes, creation, lifecycle, waiting
-from workspaces.guests import Guest
+from workspaces import access
+from workspaces.agent.guests import Guest
+from workspaces.lifecycle import creation, requests, updates, waiting
+from workspaces.lifecycle.states import GONE
 from workspaces.models import Volume, Workspace
 from workspaces.schemas import WorkspaceIn, WorkspacePatch
-from workspaces.states import GONE
 
 LABEL = "roost.e2b-volume"
 _LINGER_S = 60
@@ -36,7 +37,7 @@ def _holder(caller: Caller, volume: Volume) -> tuple[Workspace, str]:
     workspace = attachment.workspace
     if LABEL in workspace.labels and workspace.state not in GONE:
         if workspace.expires_at and workspace.expires_at < timezone.now() + timedelta(seconds=_MAX_TRANSFER_S / 2):
-            workspace = changes.update(caller, workspace, WorkspacePatch(lifetime_s=_MAX_TRANSFER_S))
+            workspace = updates.update(caller, workspace, WorkspacePatch(lifetime_s=_MAX_TRANSFER_S))
     elif workspace.state not in GONE and sandboxes.is_paused(workspace):
         raise Conflict(f"The volume is mounted in {workspace.id.hex}, which is paused. Resume it, or kill it.")
     return workspace, attachment.path
@@ -56,4 +57,4 @@ async def reach(caller: Caller, volume: Volume) -> tuple[Guest, str]:
 async def release(caller: Caller, volume: Volume) -> None:
     """A volume has one writer, so the workspace that was made for it must go before a sandbox can mount it."""
     for porter in await db(lambda: list(_porters(caller, volume))):
-        await waiting.settled(await db(lifecycle.request, caller, porter, "delete"))
+        await waiting.settled(await db(requests.request, caller, porter, "delete"))

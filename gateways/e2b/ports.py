@@ -15,7 +15,7 @@ from previews import asgi as previews
 from previews import proxy, visits
 from previews.origins import Address
 from previews.proxy.exchange import BadGateway
-from workspaces import calls
+from workspaces.agent import calls
 
 _TOKEN = b"e2b-traffic-access-token"
 

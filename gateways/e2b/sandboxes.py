@@ -16,12 +16,12 @@ from common.db import db
 from common.errors import Conflict, NotFound, RoostError
 from gateways.e2b.models import Sandbox
 from gateways.e2b.wire import Gone
-from workspaces import changes, enforcement, lifecycle, waiting
-from workspaces.guests import Guest
+from workspaces.agent.guests import Guest
+from workspaces.lifecycle import requests, timers, updates, waiting
+from workspaces.lifecycle.states import GONE, State
+from workspaces.lifecycle.transitions import changing
 from workspaces.models import Workspace
 from workspaces.schemas import WorkspacePatch
-from workspaces.states import GONE, State
-from workspaces.transitions import changing
 
 DEFAULT_TIMEOUT_S = 300
 START_ALLOWANCE_S = 600
@@ -40,7 +40,7 @@ def lookup(id: UUID | str) -> Sandbox | None:
     """For any team. One that has just passed its timeout is shown as the next sweep would leave it."""
     sandbox = Sandbox.objects.select_related("workspace__host").filter(pk=uuid_of(id)).first()
     if sandbox and sandbox.workspace.expires_at and sandbox.workspace.expires_at <= timezone.now():
-        enforcement.expire(sandbox.workspace)
+        timers.expire(sandbox.workspace)
         sandbox.workspace.refresh_from_db()
     return sandbox if sandbox and sandbox.workspace.state not in GONE else None
 
@@ -78,7 +78,7 @@ def set_timeout(caller: Caller, sandbox: Sandbox, timeout_s: int, *, only_extend
             raise NotFound("The sandbox is paused. Connect to it, which resumes it.")
         ends_at = workspace.expires_at
         if not only_extend or (ends_at and ends_at < timezone.now() + timedelta(seconds=timeout_s)):
-            sandbox.workspace = changes.update(caller, workspace, WorkspacePatch(lifetime_s=max(timeout_s, 1)))
+            sandbox.workspace = updates.update(caller, workspace, WorkspacePatch(lifetime_s=max(timeout_s, 1)))
 
 
 @asynccontextmanager
@@ -88,7 +88,7 @@ async def launching(caller: Caller, sandbox: Sandbox) -> AsyncIterator[None]:
         sandbox.workspace = await waiting.carried_out(sandbox.workspace)
         yield
     except RoostError:
-        await db(lifecycle.request, caller, sandbox.workspace, "delete")
+        await db(requests.request, caller, sandbox.workspace, "delete")
         raise
     await db(set_timeout, caller, sandbox, sandbox.timeout_s)
 
@@ -98,8 +98,8 @@ async def pause(caller: Caller, sandbox: Sandbox, *, keep_memory: bool) -> None:
         with locked(sandbox) as workspace:
             if is_paused(workspace):
                 raise Conflict("The sandbox is paused already.")
-            changes.update(caller, workspace, WorkspacePatch(lifetime_s=None))
-            return lifecycle.request(caller, workspace, "suspend" if keep_memory else "stop")
+            updates.update(caller, workspace, WorkspacePatch(lifetime_s=None))
+            return requests.request(caller, workspace, "suspend" if keep_memory else "stop")
 
     try:
         await waiting.carried_out(await db(ask))
@@ -112,16 +112,16 @@ async def pause(caller: Caller, sandbox: Sandbox, *, keep_memory: bool) -> None:
 async def resume(caller: Caller, sandbox: Sandbox, timeout_s: int, *, keep_memory: bool, **size: Any) -> None:
     def ask() -> Workspace:
         with locked(sandbox) as workspace:
-            lifecycle.request(caller, workspace, "start")
-            return changes.update(caller, workspace, WorkspacePatch(lifetime_s=timeout_s + START_ALLOWANCE_S, **size))
+            requests.request(caller, workspace, "start")
+            return updates.update(caller, workspace, WorkspacePatch(lifetime_s=timeout_s + START_ALLOWANCE_S, **size))
 
     if not keep_memory:
-        await waiting.carried_out(await db(lifecycle.request, caller, sandbox.workspace, "stop"))
+        await waiting.carried_out(await db(requests.request, caller, sandbox.workspace, "stop"))
     try:
         await waiting.carried_out(await db(ask))
     except RoostError as error:
         if error.code == "workspace_failed":
-            await db(changes.update, caller, sandbox.workspace, WorkspacePatch(lifetime_s=None))
+            await db(updates.update, caller, sandbox.workspace, WorkspacePatch(lifetime_s=None))
         raise
     await db(set_timeout, caller, sandbox, timeout_s)
 
@@ -144,7 +144,7 @@ async def reach(caller: Caller | None, sandbox: Sandbox) -> Guest:
         with locked(sandbox) as workspace:
             if not is_paused(workspace):
                 return workspace
-            with changing(lifecycle.wake(caller, workspace), caller) as change:
+            with changing(requests.wake(caller, workspace), caller) as change:
                 change.workspace.expires_at = timezone.now() + timedelta(seconds=sandbox.timeout_s)
             return change.workspace
 

@@ -3,9 +3,9 @@ from django.utils import timezone
 from common.celery import app
 from gateways.e2b import mounts, sandboxes
 from gateways.e2b.models import Grant, Sandbox
+from workspaces.lifecycle.states import ASLEEP, GONE, State
+from workspaces.lifecycle.transitions import Unchanged, changing
 from workspaces.models import Workspace
-from workspaces.states import ASLEEP, GONE, State
-from workspaces.transitions import Unchanged, changing
 
 
 @app.task

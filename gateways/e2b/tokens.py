@@ -15,7 +15,7 @@ from accounts import callers
 from accounts.callers import Caller
 from common.errors import Unauthenticated
 from gateways.e2b.models import Grant
-from workspaces.states import GONE, State
+from workspaces.lifecycle.states import GONE, State
 
 Purpose = Literal["envd", "traffic", "volume", "upload"]
 

@@ -13,11 +13,11 @@ from common import streams
 from common.errors import Conflict, Invalid, TooLarge
 from gateways.mcp.registry import MAX_TEXT_CHARACTERS, Answer
 from gateways.mcp.workspaces import InWorkspace
-from workspaces import guests
-from workspaces.fields import Path, Position
-from workspaces.files import editing, entries, schemas, transfer
-from workspaces.guests import Guest
-from workspaces.replies import garbled
+from workspaces.agent import guests
+from workspaces.agent.fields import Path, Position
+from workspaces.agent.files import editing, entries, schemas, transfer
+from workspaces.agent.guests import Guest
+from workspaces.agent.replies import garbled
 
 MAX_ENTRIES = 500
 MAX_IMAGE_BYTES = 3 * 2**20

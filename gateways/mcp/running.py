@@ -6,12 +6,12 @@ from pydantic import Field
 from accounts.callers import Caller
 from gateways.mcp.registry import MAX_TEXT_CHARACTERS, Answer, Content, text
 from gateways.mcp.workspaces import InWorkspace
-from workspaces import guests
-from workspaces.code import cells
-from workspaces.code.schemas import CodeIn
-from workspaces.commands import running, schemas
-from workspaces.commands.text import result as as_text
-from workspaces.fields import Name, Path
+from workspaces.agent import guests
+from workspaces.agent.code import cells
+from workspaces.agent.code.schemas import CodeIn
+from workspaces.agent.commands import running, schemas
+from workspaces.agent.commands.text import result as as_text
+from workspaces.agent.fields import Name, Path
 
 MAX_RESULTS = 20
 _OUTPUT_BYTES = MAX_TEXT_CHARACTERS * 2 // 5  # for each of two streams, with room for the rest

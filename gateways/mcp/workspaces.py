@@ -9,7 +9,8 @@ from common.db import db
 from gateways.mcp.registry import Answer, Tool, WorkspaceName
 from previews import passes
 from previews.schemas import Port, PreviewIn
-from workspaces import access, creation, lifecycle, waiting
+from workspaces import access
+from workspaces.lifecycle import creation, requests, waiting
 from workspaces.models import Snapshot, Workspace
 from workspaces.schemas import Cpu, Env, Labels, Lifetime, MemoryMib, Name, WorkspaceIn
 from workspaces.snapshots import forks, records, restoring, taking
@@ -70,8 +71,8 @@ class InWorkspace(Tool):
     async def find(self, caller: Caller) -> Workspace:
         return await db(access.workspace, caller, self.workspace, self.scope)
 
-    async def ask(self, caller: Caller, action: lifecycle.Action) -> Answer:
-        return _shown(await waiting.carried_out(await db(lifecycle.request, caller, await self.find(caller), action)))
+    async def ask(self, caller: Caller, action: requests.Action) -> Answer:
+        return _shown(await waiting.carried_out(await db(requests.request, caller, await self.find(caller), action)))
 
 
 class SetWorkspaceState(InWorkspace):

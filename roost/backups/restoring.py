@@ -12,11 +12,11 @@ from machines import archive, store
 from machines.archive import Bucket
 from roost.backups.catalogue import Catalogue
 from roost.backups.saving import IN_ARCHIVE
-from workspaces import volumes
+from workspaces.lifecycle.states import Memory, State
+from workspaces.lifecycle.transitions import changing
 from workspaces.models import Host, Volume, Workspace
 from workspaces.models.workspaces import PRESENT
-from workspaces.states import Memory, State
-from workspaces.transitions import changing
+from workspaces.volumes import volumes
 from workspaces.worker import transfers
 
 _RESTORED = "It was restored from a backup, which holds no memory."

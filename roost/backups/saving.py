@@ -18,9 +18,9 @@ from machines.runtimes.base import Status
 from roost.backups import database
 from roost.backups.catalogue import DATABASE, KEYS, Catalogue
 from roost.host import environment
+from workspaces.lifecycle.states import GONE, State
 from workspaces.models import Copy, Volume, Workspace
 from workspaces.models.workspaces import PRESENT
-from workspaces.states import GONE, State
 from workspaces.worker import transfers
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, spec_of, status_of

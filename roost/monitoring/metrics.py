@@ -17,8 +17,8 @@ from common.db import db
 from common.errors import RoostError
 from roost.handlers import refusal
 from roost.monitoring import health
+from workspaces.lifecycle.states import PASSING, State
 from workspaces.models import Host, Volume, Workspace
-from workspaces.states import PASSING, State
 
 
 @dataclass

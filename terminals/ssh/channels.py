@@ -9,7 +9,7 @@ import asyncssh
 
 from guest.wire import Message
 from terminals.protocol import MAX_CELLS
-from workspaces.commands.schemas import Channel
+from workspaces.agent.commands.schemas import Channel
 
 _MAX_QUEUED = 16
 """Packets. Past that, the channel's window holds the client back."""

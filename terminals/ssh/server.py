@@ -20,7 +20,7 @@ from terminals import conduits
 from terminals.seats import Seats
 from terminals.ssh import keys, sessions
 from terminals.ssh.channels import Peer, Session
-from workspaces.guests import Guest
+from workspaces.agent.guests import Guest
 from workspaces.models import Workspace
 
 log = logging.getLogger(__name__)

@@ -13,8 +13,8 @@ from guest.wire import Message
 from terminals import conduits, protocol
 from terminals.bridge import Bridge
 from terminals.ssh.channels import Session
-from workspaces.fields import Environment
-from workspaces.guests import Guest, Interrupted
+from workspaces.agent.fields import Environment
+from workspaces.agent.guests import Guest, Interrupted
 from workspaces.models import Workspace
 
 _SFTP = ["/.roost/bin/run", "guest.sftp"]

@@ -56,7 +56,7 @@ def test_a_start_that_is_taken_again_still_mounts_the_volume(stack, api, runtime
             run(api, workspace, "echo kept >/data/file")
             stack.python(f"""
                 from workspaces.models import Workspace
-                from workspaces.transitions import changing
+                from workspaces.lifecycle.transitions import changing
 
                 with changing(Workspace.objects.get(pk={workspace["id"]!r})) as change:  # as if it had never reported
                     change.workspace.attachments.update(state="attaching")

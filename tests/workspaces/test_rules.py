@@ -4,10 +4,10 @@ import pytest
 from django.db import IntegrityError, transaction
 
 from accounts.models import Team
-from workspaces import changes
+from workspaces.lifecycle import updates
+from workspaces.lifecycle.states import GONE, MOVES, PASSING, ROUTES, State
+from workspaces.lifecycle.transitions import Change
 from workspaces.models import Attachment, Host, Volume, Workspace
-from workspaces.states import GONE, MOVES, PASSING, ROUTES, State
-from workspaces.transitions import Change
 
 
 def test_every_route_is_legal_and_delete_is_always_possible():
@@ -46,7 +46,7 @@ def test_a_resize_holds_when_a_start_calls_off_the_stop_that_was_to_apply_it(db)
     workspace = Workspace.objects.create(cpu=1, memory_mib=128, disk_gib=1, state=State.RESUMING, **owner)
     change = Change(workspace)
     change.want(State.STOPPED)
-    changes.put_into_force(change, "take a new size", live=False, may_restart=True)
+    updates.put_into_force(change, "take a new size", live=False, may_restart=True)
     change.want(State.RUNNING)
     change.arrive(State.RUNNING)
     assert workspace.state == State.STOPPING

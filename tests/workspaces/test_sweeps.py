@@ -11,10 +11,11 @@ from accounts.models import Team
 from billing.models import Interval
 from roost.backups import restoring
 from roost.backups.catalogue import Catalogue
-from workspaces import deletion, enforcement, volumes
-from workspaces.cluster import drain, loss
+from workspaces.hosts import drains, loss
+from workspaces.lifecycle import deletion, timers
+from workspaces.lifecycle.states import State
 from workspaces.models import Host, Volume, Workspace
-from workspaces.states import State
+from workspaces.volumes import volumes
 
 SIZE = {"cpu": 1, "memory_mib": 128, "disk_gib": 1}
 
@@ -36,17 +37,17 @@ def test_a_restored_backup_puts_off_the_deletions_that_fell_due_since(owner):
     )
     restoring.settle_rows(Catalogue(host=settings.ROOST_HOST_NAME, taken_at=past))
     deletion.sweep()
-    enforcement.sweep()
+    timers.sweep()
     assert [each.state for each in Workspace.objects.all()] == [State.STOPPED] * 2
 
 
 def test_volumes_that_were_deleted_on_their_way_do_not_hold_up_a_drain(owner):
     other = new_host("other")
-    for _ in range(drain.AT_ONCE):
+    for _ in range(drains.AT_ONCE):
         Volume.objects.create(name=uuid4().hex, size_gib=1, state=Volume.State.DELETED, destination=other, **owner)
     last = Volume.objects.create(name="last", size_gib=1, state=Volume.State.READY, **owner)
     Host.objects.filter(pk=owner["host"].pk).update(cordoned=True, draining=True)
-    drain.sweep()
+    drains.sweep()
     last.refresh_from_db()
     assert (last.state, last.destination) == (Volume.State.MOVING, other)
 

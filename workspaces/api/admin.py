@@ -12,10 +12,11 @@ from billing.api.admin import every
 from common.api import Page, Paging, page
 from common.db import db
 from common.lookup import found
-from workspaces import lifecycle, overview, waiting
+from workspaces.hosts import overview
+from workspaces.lifecycle import requests, waiting
+from workspaces.lifecycle.states import State
 from workspaces.models import Volume, Workspace
 from workspaces.models.workspaces import PRESENT
-from workspaces.states import State
 
 router = Router(tags=["admin"])
 
@@ -113,7 +114,7 @@ async def force_delete_workspace(request: ApiRequest, workspace_id: UUID, wait: 
     return Status(204, None)
 
 
-async def _force(request: ApiRequest, workspace_id: UUID, action: lifecycle.Action, wait: bool) -> Workspace:
+async def _force(request: ApiRequest, workspace_id: UUID, action: requests.Action, wait: bool) -> Workspace:
     workspace = await db(found, every(request, Workspace).filter(PRESENT), "workspace", pk=workspace_id)
-    asked = await db(lifecycle.force, request.auth, workspace, action)
+    asked = await db(requests.force, request.auth, workspace, action)
     return await waiting.carried_out(asked) if wait else asked

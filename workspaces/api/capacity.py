@@ -12,7 +12,8 @@ from accounts.callers import ApiRequest, Caller
 from common.api import Input, Page, Text
 from common.db import db
 from common.lookup import found
-from workspaces import access, capacity, pools
+from workspaces import access
+from workspaces.hosts import capacity, pools
 from workspaces.models import Host, Pool, Spare
 from workspaces.representations import Out
 

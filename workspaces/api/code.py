@@ -6,8 +6,8 @@ from ninja import Router, Status
 from accounts.callers import ApiRequest
 from common import streams
 from common.api import IdempotencyKey, Text
-from workspaces import guests
-from workspaces.code import cells, contexts, schemas
+from workspaces.agent import guests
+from workspaces.agent.code import cells, contexts, schemas
 
 router = Router(tags=["code"])
 

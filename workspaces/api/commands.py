@@ -10,10 +10,11 @@ from accounts.callers import ApiRequest
 from common import streams
 from common.api import IdempotencyKey, Page, Paging, Text, page
 from common.db import db
-from workspaces import access, guests
-from workspaces.commands import history, running, schemas, sessions, text
-from workspaces.commands.schemas import Command, ExecResult
-from workspaces.fields import Name
+from workspaces import access
+from workspaces.agent import guests
+from workspaces.agent.commands import history, running, schemas, sessions, text
+from workspaces.agent.commands.schemas import Command, ExecResult
+from workspaces.agent.fields import Name
 
 router = Router(tags=["commands"])
 

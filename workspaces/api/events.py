@@ -11,7 +11,8 @@ from accounts.callers import ApiRequest
 from common import streams
 from common.api import Page, Paging, Text, page
 from common.db import db
-from workspaces import access, events, representations
+from workspaces import access, representations
+from workspaces.lifecycle import events
 from workspaces.representations import EventOut
 
 router = Router(tags=["events"])

@@ -8,9 +8,9 @@ from ninja import Query, Router, Status
 from accounts.callers import ApiRequest
 from common import streams
 from common.api import Text
-from workspaces import guests
-from workspaces.files import entries, schemas, transfer
-from workspaces.files.schemas import Entry
+from workspaces.agent import guests
+from workspaces.agent.files import entries, schemas, transfer
+from workspaces.agent.files.schemas import Entry
 
 router = Router(tags=["files"])
 

@@ -6,9 +6,9 @@ from ninja import Query, Router, Status
 from accounts.callers import ApiRequest
 from common import streams
 from common.api import Text
-from workspaces import guests
-from workspaces.git import changing, reading, schemas
-from workspaces.git.schemas import GitStatus
+from workspaces.agent import guests
+from workspaces.agent.git import changing, reading, schemas
+from workspaces.agent.git.schemas import GitStatus
 
 router = Router(tags=["git"])
 

@@ -10,7 +10,7 @@ from accounts.callers import ApiRequest
 from common.api import Input, Page, Paging, Text, page
 from common.errors import NotFound
 from workspaces import access
-from workspaces.cluster import drain, membership
+from workspaces.hosts import drains, membership
 from workspaces.models import Host
 
 router = Router(tags=["admin"])
@@ -38,7 +38,7 @@ class HostOut(Schema):
 
     @staticmethod
     def resolve_holds(host: Host) -> dict[str, int]:
-        return drain.holdings(host)
+        return drains.holdings(host)
 
 
 class TokenIn(Input):
@@ -77,7 +77,7 @@ def change_host(request: ApiRequest, host: Text, verb: Literal["cordon", "uncord
     """A drain goes on after the answer. It has ended when the state is `cordoned`, and worked if there is no error."""
     row = get_host(request, host)
     if verb == "drain":
-        return drain.start(request.auth, row)
+        return drains.start(request.auth, row)
     if verb == "revoke":
         return membership.revoke(request.auth, row)
-    return drain.set_cordon(request.auth, row, verb == "cordon")
+    return drains.set_cordon(request.auth, row, verb == "cordon")

@@ -9,7 +9,8 @@ from common.api import Page, Paging, page
 from common.db import db
 from networking import connections
 from networking.schemas import AllowIn, ConnectionOut, NetworkOut
-from workspaces import access, network, waiting
+from workspaces import access, network
+from workspaces.lifecycle import waiting
 
 router = Router(tags=["networking"])
 

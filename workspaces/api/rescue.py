@@ -7,8 +7,10 @@ from accounts.callers import ApiRequest
 from common import streams
 from common.api import Text
 from common.db import db
-from workspaces import access, deletion, rescue
+from workspaces import access
+from workspaces.agent import rescue
 from workspaces.api.workspaces import reply
+from workspaces.lifecycle import deletion
 from workspaces.representations import WorkspaceOut
 
 router = Router(tags=["rescue"])

@@ -9,10 +9,11 @@ from accounts.callers import ApiRequest
 from common import streams
 from common.api import Page, Text
 from common.db import db
-from workspaces import access, guests, services
+from workspaces import access
+from workspaces.agent import guests, services
+from workspaces.agent.fields import Name
+from workspaces.agent.services import LogIn, Service, ServiceIn
 from workspaces.api.commands import page_reply
-from workspaces.fields import Name
-from workspaces.services import LogIn, Service, ServiceIn
 
 router = Router(tags=["services"])
 

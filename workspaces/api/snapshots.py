@@ -10,8 +10,10 @@ from accounts.callers import ApiRequest, Caller
 from common.api import Page, Paging, Text, page
 from common.db import db
 from common.errors import Invalid
-from workspaces import access, capacity, representations, waiting
+from workspaces import access, representations
 from workspaces.api.workspaces import MAX_DELETED_AT_ONCE, Deleted, reply
+from workspaces.hosts import capacity
+from workspaces.lifecycle import waiting
 from workspaces.models import Snapshot
 from workspaces.representations import VolumeOut, WorkspaceOut
 from workspaces.snapshots import forks, records, restoring, taking

@@ -7,10 +7,12 @@ from ninja import Query, Router, Status
 from accounts.callers import ApiRequest
 from common.api import Page, Paging, Text, page
 from common.db import db
-from workspaces import access, attachments, representations, volumes, waiting
+from workspaces import access, representations
+from workspaces.lifecycle import waiting
 from workspaces.models import Volume
 from workspaces.representations import VolumeOut, WorkspaceOut
 from workspaces.schemas import MountIn, VolumeIn, VolumePatch
+from workspaces.volumes import attachments, volumes
 
 router = Router(tags=["volumes"])
 

@@ -11,12 +11,15 @@ from accounts.callers import ApiRequest, Caller
 from common.api import Page, Paging, Text, page
 from common.db import db
 from common.errors import Invalid
-from workspaces import access, capacity, changes, creation, hosts, leases, lifecycle, metrics, representations, waiting
+from workspaces import access, representations
+from workspaces.agent import keep_awake, metrics
+from workspaces.hosts import capacity, offers
+from workspaces.lifecycle import creation, requests, updates, waiting
+from workspaces.lifecycle.states import State
 from workspaces.models import Workspace
 from workspaces.representations import WorkspaceOut
 from workspaces.schemas import RuntimeName, WorkspaceIn, WorkspacePatch
 from workspaces.snapshots import taking
-from workspaces.states import State
 
 router = Router(tags=["workspaces"])
 
@@ -88,7 +91,7 @@ async def delete_by_label(
     if not filters.label:
         raise Invalid("label: give at least one, as label=key=value, to say which workspaces to delete.")
     matching = await db(lambda: list(filters.of(request.auth)[:MAX_DELETED_AT_ONCE]))
-    asked = [await db(lifecycle.request, request.auth, workspace, "delete") for workspace in matching]
+    asked = [await db(requests.request, request.auth, workspace, "delete") for workspace in matching]
     if snapshots:
         await taking.delete_all(request.auth, filters.label, MAX_DELETED_AT_ONCE)
     if wait:
@@ -101,13 +104,13 @@ async def get_workspace(request: ApiRequest, id: Text) -> WorkspaceOut:
     """Here and everywhere, `id` may also be the workspace's name. Looking does not keep it awake."""
     workspace = await db(access.workspace, request.auth, id)
     shown = await db(representations.workspace, workspace)
-    shown.awake_because = await leases.awake_because(workspace)
+    shown.awake_because = await keep_awake.awake_because(workspace)
     return shown
 
 
 @router.patch("/workspaces/{id}", response=WorkspaceOut)
 async def change_workspace(request: ApiRequest, id: Text, body: WorkspacePatch, wait: bool = True) -> WorkspaceOut:
-    asked = await db(lambda: changes.update(request.auth, access.workspace(request.auth, id, "write"), body))
+    asked = await db(lambda: updates.update(request.auth, access.workspace(request.auth, id, "write"), body))
     return await reply(asked, wait)
 
 
@@ -158,21 +161,21 @@ async def get_metrics(request: ApiRequest, id: Text) -> dict[str, Any]:
 @router.get("/runtimes", response=Page[RuntimeOut])
 async def list_runtimes(request: ApiRequest) -> dict[str, Any]:
     """The isolation that each runtime really has here, and whether you may use it."""
-    offers = await db(hosts.offers, request.auth)
+    offered = await db(offers.offers, request.auth)
     return {
         "items": [
             {
                 "runtime": offer.runtime,
                 "isolation": offer.isolation,
-                "default": offer is offers[0] and not offer.refusal and offer.isolation in hosts.PREFERENCE,
+                "default": offer is offered[0] and not offer.refusal and offer.isolation in offers.PREFERENCE,
                 "available": not offer.refusal,
                 "detail": offer.refusal or offer.detail,
                 "capabilities": offer.host.runtimes[offer.runtime]["capabilities"],
             }
-            for offer in offers
+            for offer in offered
         ]
     }
 
 
-async def _ask(caller: Caller, reference: str, action: lifecycle.Action) -> Workspace:
-    return await db(lambda: lifecycle.request(caller, access.workspace(caller, reference, "write"), action))
+async def _ask(caller: Caller, reference: str, action: requests.Action) -> Workspace:
+    return await db(lambda: requests.request(caller, access.workspace(caller, reference, "write"), action))

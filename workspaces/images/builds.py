@@ -23,9 +23,10 @@ from common.lookup import found
 from machines.images import dockerfile
 from machines.images.errors import ImageError
 from networking import policies, sealing
-from workspaces import hosts, waiting
+from workspaces.hosts import capacity, offers
 from workspaces.images import catalog, steps, uploads
 from workspaces.images.schemas import ImageIn, LogPage
+from workspaces.lifecycle import waiting
 from workspaces.models import Image, ImageBuild, Upload
 
 WORK = "workspaces.tasks.build_images"
@@ -53,8 +54,8 @@ def start(caller: Caller, wanted: ImageIn, *, uses_up: bool = False) -> ImageBui
         caller.require("admin")
     instructions = _instructions(wanted)
     quota.lock(caller.team.id)
-    offer = hosts.choose(caller, wanted.runtime) if instructions else hosts.offers(caller)[0]
-    hosts.require_disk_room(offer.host)
+    offer = offers.choose(caller, wanted.runtime) if instructions else offers.offers(caller)[0]
+    capacity.require_disk_room(offer.host)
     build = ImageBuild(team=caller.team, user=caller.user, host=offer.host, name=wanted.name, shared=wanted.shared)
     build.key_id, build.labels = caller.key.id if caller.key else None, wanted.labels
     build.source = wanted.reference or ("archive" if wanted.archive else "dockerfile" if wanted.dockerfile else "steps")
@@ -62,7 +63,7 @@ def start(caller: Caller, wanted: ImageIn, *, uses_up: bool = False) -> ImageBui
     build.order = wanted.model_dump(mode="json", include=_ORDERED) | _uploads(caller, wanted, uses_up)
     build.order["network"] = policies.clean(caller, wanted.network, None)
     if instructions:
-        hosts.require_fits(offer.host, wanted.cpu, wanted.memory_mib)
+        capacity.require_fits(offer.host, wanted.cpu, wanted.memory_mib)
         build.order["sandbox"] = {"runtime": offer.runtime, "cpu": wanted.cpu, "memory_mib": wanted.memory_mib}
         build.order["instructions"] = [asdict(each) for each in instructions]
     logins = {each.registry: f"{each.username}:{each.password.get_secret_value()}" for each in wanted.credentials}

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretSt
 from common.api import Input
 from machines.images import references
 from networking.schemas import NetworkIn
-from workspaces.fields import Path, User
+from workspaces.agent.fields import Path, User
 from workspaces.representations import Out
 from workspaces.schemas import Cpu, Env, Labels, MemoryMib, RuntimeName, any_case
 

@@ -18,7 +18,7 @@ from accounts.callers import Caller
 from common.db import db
 from common.errors import Conflict, Invalid
 from machines.disks import GIB
-from workspaces import hosts
+from workspaces.hosts import capacity, offers
 from workspaces.models import Upload, UploadChunk
 
 KEPT = timedelta(hours=24)
@@ -87,12 +87,12 @@ def expire() -> None:
 def _begin(caller: Caller, name: str) -> Upload:
     if of(caller).count() >= MAX_PER_TEAM:
         raise Conflict(f"Your team has {MAX_PER_TEAM} uploads. Delete some.", code="too_many_uploads")
-    return Upload.objects.create(team=caller.team, user=caller.user, host=hosts.offers(caller)[0].host, name=name)
+    return Upload.objects.create(team=caller.team, user=caller.user, host=offers.offers(caller)[0].host, name=name)
 
 
 def _append(upload: Upload, data: bytes | bytearray, sha256: str = "") -> None:
     upload.host.refresh_from_db(fields=["free_bytes"])
-    hosts.require_disk_room(upload.host)
+    capacity.require_disk_room(upload.host)
     held = Upload.objects.filter(team=upload.team_id).aggregate(total=Sum("size_bytes", default=0))["total"]
     if held + len(data) > 2 * max_bytes():
         message = f"A team's uploads may hold {2 * settings.MAX_IMAGE_GIB} GiB in all. Delete some."

@@ -6,9 +6,9 @@ from django.conf import settings
 from django.db import connection
 from django.db.models import QuerySet
 
+from workspaces.lifecycle.transitions import changing
 from workspaces.models import Workspace
 from workspaces.models.workspaces import PENDING
-from workspaces.transitions import changing
 from workspaces.worker import steps
 from workspaces.worker.lease import leased
 

@@ -4,7 +4,7 @@ from workspaces.models.workspaces import Workspace
 
 
 class CommandRecord(models.Model):
-    """Who ran a command, and how it ended. Only `workspaces.commands.history` writes these."""
+    """Who ran a command, and how it ended. Only `workspaces.agent.commands.history` writes these."""
 
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="commands", db_index=False)
     command_id = models.CharField(max_length=256)

@@ -8,8 +8,8 @@ from django.db.models.functions import Lower
 from django.utils import timezone
 
 from machines.runtimes.base import Capabilities
+from workspaces.lifecycle.states import ASLEEP, GONE, PASSING, Memory, State
 from workspaces.models.owned import Owned
-from workspaces.states import ASLEEP, GONE, PASSING, Memory, State
 
 HARDWARE = ("cpu", "memory_mib", "disk_gib", "max_processes", "disk_io_mibps", "read_only_root", "scratch_mib")
 """Saved memory only fits a workspace that has the same."""
@@ -19,7 +19,7 @@ PENDING = Q(state__in=sorted(PASSING)) | Q(state=State.RUNNING, applied_revision
 
 
 class Workspace(Owned):
-    """Only `workspaces.transitions` changes its state."""
+    """Only `workspaces.lifecycle.transitions` changes its state."""
 
     runtime = models.CharField(max_length=20)
     isolation = models.CharField(max_length=20)

@@ -12,9 +12,9 @@ from accounts.pages.forms import changed, parse
 from common.api import Paging, Text, page
 from common.db import db
 from workspaces import access
-from workspaces.commands import history
+from workspaces.agent.commands import history
+from workspaces.agent.setup import setups
 from workspaces.models import Workspace
-from workspaces.setup import requests
 
 _PAGE_LINES = 50
 
@@ -42,14 +42,14 @@ def _commands(request: PageRequest, workspace: Workspace) -> HttpResponse:
 @require_POST
 @team_page
 def retry_setup(request: PageRequest, workspace_id: UUID) -> HttpResponse:
-    requests.retry(request.caller, access.workspace(request.caller, workspace_id, "write"))
+    setups.retry(request.caller, access.workspace(request.caller, workspace_id, "write"))
     return changed(HttpResponse(status=204))
 
 
 @require_POST
 @team_page
 def dismiss_setup(request: PageRequest, workspace_id: UUID) -> HttpResponse:
-    requests.forget(request.caller, access.workspace(request.caller, workspace_id, "write"))
+    setups.forget(request.caller, access.workspace(request.caller, workspace_id, "write"))
     return changed(HttpResponse(status=204))
 
 

@@ -10,11 +10,13 @@ from accounts.pages.access import PageRequest, team_page
 from accounts.pages.forms import parse, refusals_shown_in, status_of, submitted
 from billing import rates
 from common.errors import Invalid
-from workspaces import access, creation, volumes
+from workspaces import access
+from workspaces.lifecycle import creation
 from workspaces.models import Workspace
+from workspaces.pages import setup_form
 from workspaces.pages.forms import NEW_VOLUME, CreateForm
 from workspaces.schemas import Cpu, DiskGib, MemoryMib, VolumeIn, VolumeMountIn
-from workspaces.setup import forms as setup_form
+from workspaces.volumes import volumes
 
 
 class Size(BaseModel):

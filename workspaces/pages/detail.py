@@ -11,7 +11,8 @@ from accounts import callers, csp
 from accounts.pages.access import PageRequest, team_page
 from accounts.pages.forms import changed, go_to, refusals_shown_in, submitted
 from common.errors import Conflict
-from workspaces import access, changes, deletion, lifecycle
+from workspaces import access
+from workspaces.lifecycle import deletion, requests, updates
 from workspaces.models import Workspace
 from workspaces.pages.forms import SettingsForm
 from workspaces.pages.tabs import TABS
@@ -44,8 +45,8 @@ def head(request: PageRequest, workspace_id: UUID) -> HttpResponse:
 
 @require_POST
 @team_page
-def act(request: PageRequest, workspace_id: UUID, action: lifecycle.Action) -> HttpResponse:
-    workspace = lifecycle.request(request.caller, access.workspace(request.caller, workspace_id, "write"), action)
+def act(request: PageRequest, workspace_id: UUID, action: requests.Action) -> HttpResponse:
+    workspace = requests.request(request.caller, access.workspace(request.caller, workspace_id, "write"), action)
     if action != "delete":
         return changed(HttpResponse(status=204))
     messages.success(request, f"{workspace.name} is deleted.")
@@ -67,7 +68,7 @@ def settings(request: PageRequest, workspace_id: UUID) -> HttpResponse:
     if form.is_valid():
         with refusals_shown_in(form):
             try:
-                workspace = changes.update(request.caller, workspace, form.wanted())
+                workspace = updates.update(request.caller, workspace, form.wanted())
             except Conflict as error:
                 if error.code != "restart_required":
                     raise

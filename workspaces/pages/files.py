@@ -16,9 +16,11 @@ from accounts.pages.forms import parse
 from common import streams
 from common.db import db
 from common.errors import Conflict, Invalid, NotFound, RoostError
-from workspaces import access, guests, lifecycle, rescue, waiting
-from workspaces.files import editing, entries, schemas, transfer
-from workspaces.guests import Guest
+from workspaces import access
+from workspaces.agent import guests, rescue
+from workspaces.agent.files import editing, entries, schemas, transfer
+from workspaces.agent.guests import Guest
+from workspaces.lifecycle import requests, waiting
 from workspaces.models import Workspace
 
 MAX_DROPPED = 1000
@@ -29,7 +31,7 @@ _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 async def show(request: PageRequest, workspace_id: UUID) -> HttpResponse:
     """A folder or a file, or else the way to the files of a workspace that is off."""
     workspace = await db(access.workspace, request.caller, workspace_id, "use")
-    if lifecycle.is_off(workspace):
+    if requests.is_off(workspace):
         if "while_off" in request.GET:
             return HttpResponse(status=204)
         return await db(_rescue, request, await waiting.settled(workspace))

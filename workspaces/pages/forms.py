@@ -8,11 +8,11 @@ from django.db.models import QuerySet
 from accounts.callers import Caller
 from accounts.pages.forms import parse
 from networking.forms import MODES
-from workspaces import access, hosts
+from workspaces import access
+from workspaces.hosts import offers
 from workspaces.models import Host, Volume, Workspace
-from workspaces.pages import fields
+from workspaces.pages import fields, setup_form
 from workspaces.schemas import MountIn, VolumeIn, WorkspaceIn, WorkspacePatch
-from workspaces.setup import forms as setup_form
 
 NEW_VOLUME = "new"
 _USUAL = WorkspaceIn()
@@ -33,7 +33,7 @@ def _sizing(host: Host, current: Workspace | WorkspaceIn) -> dict[str, forms.Fie
         "memory_mib": fields.numbers(
             "Memory", sorted([*memories, current.memory_mib]), fields.mebibytes, initial=current.memory_mib
         ),
-        "disk_gib": forms.IntegerField(label="Disk (GiB)", initial=current.disk_gib or hosts.DEFAULT_DISK_GIB),
+        "disk_gib": forms.IntegerField(label="Disk (GiB)", initial=current.disk_gib or offers.DEFAULT_DISK_GIB),
         "idle_timeout_s": fields.numbers(
             "Suspend when idle", timeouts, fields.idle_timeout, initial=current.idle_timeout_s
         ),
@@ -58,9 +58,9 @@ class CreateForm(forms.Form):
 
     def __init__(self, data: Any, caller: Caller) -> None:
         super().__init__(data)
-        self.offers = hosts.offers(caller)
+        self.offers = offers.offers(caller)
         first = self.offers[0]
-        if not first.refusal and first.isolation in hosts.PREFERENCE:
+        if not first.refusal and first.isolation in offers.PREFERENCE:
             self.fields["runtime"].initial = first.runtime
         images = access.images(caller).order_by("name").values_list("name", "name").distinct()
         self.fields["image"] = forms.CharField(initial=_USUAL.image, widget=forms.Select(choices=list(images)))

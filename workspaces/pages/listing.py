@@ -9,7 +9,7 @@ from accounts.pages.access import PageRequest, is_htmx, team_page
 from accounts.pages.forms import parse
 from common.api import Input, Paging, page
 from workspaces import access
-from workspaces.states import AWAKE, State
+from workspaces.lifecycle.states import AWAKE, State
 
 PAGE_SIZE = 50
 GROUPS = {

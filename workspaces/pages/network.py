@@ -12,7 +12,8 @@ from accounts.pages.forms import parse, refusals_shown_in, submitted
 from networking import connections, policies
 from networking.forms import NetworkForm
 from networking.schemas import AllowIn
-from workspaces import access, changes, network
+from workspaces import access, network
+from workspaces.lifecycle import updates
 from workspaces.models import Workspace
 from workspaces.schemas import WorkspacePatch
 
@@ -25,7 +26,7 @@ def settings(request: PageRequest, workspace_id: UUID) -> HttpResponse:
     form = NetworkForm(submitted(request), request.caller, workspace.network)
     if form.is_valid():
         with refusals_shown_in(form):
-            workspace = changes.update(request.caller, workspace, WorkspacePatch(network=form.wanted()))
+            workspace = updates.update(request.caller, workspace, WorkspacePatch(network=form.wanted()))
             return _settings(request, workspace, notice="Saved.")
     return _settings(request, workspace, form)
 

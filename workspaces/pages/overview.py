@@ -9,9 +9,10 @@ from django.shortcuts import render
 from accounts.pages.access import PageRequest, team_page
 from billing import periods, rates, usage
 from common.db import db
-from workspaces import access, leases, metrics
+from workspaces import access
+from workspaces.agent import keep_awake, metrics
+from workspaces.lifecycle.states import State
 from workspaces.models import Workspace
-from workspaces.states import State
 
 SHOWN_EVENTS = 50
 
@@ -19,7 +20,7 @@ SHOWN_EVENTS = 50
 @team_page
 async def facts(request: PageRequest, workspace_id: UUID) -> HttpResponse:
     workspace = await db(access.workspace, request.caller, workspace_id)
-    return await db(_facts, request, workspace, await leases.awake_because(workspace))
+    return await db(_facts, request, workspace, await keep_awake.awake_because(workspace))
 
 
 def _facts(request: PageRequest, workspace: Workspace, awake_because: list[str]) -> HttpResponse:

@@ -13,11 +13,13 @@ from accounts.pages.access import PageRequest, is_htmx, team_page
 from accounts.pages.forms import changed, go_to, parse, refusals_shown_in
 from accounts.scopes import Scope
 from common.api import Paging, page
-from workspaces import access, creation, volumes
+from workspaces import access
+from workspaces.lifecycle import creation
 from workspaces.models import Volume, Workspace
 from workspaces.schemas import VolumeIn, VolumePatch, WorkspaceIn
 from workspaces.snapshots import forks, records, restoring, taking
 from workspaces.snapshots.schemas import MAX_CHILDREN, ForkIn, RestoreIn, SnapshotIn, VolumeRestoreIn
+from workspaces.volumes import volumes
 
 PAGE_SIZE = 50
 

@@ -10,10 +10,11 @@ from django.views.decorators.http import require_POST
 from accounts.pages.access import PageRequest, is_htmx, team_page
 from accounts.pages.forms import changed, go_to, parse, refusals_shown_in, status_of, submitted
 from common.api import Paging, page
-from workspaces import access, attachments, volumes
+from workspaces import access
+from workspaces.lifecycle.states import OFF
 from workspaces.pages.forms import AttachForm, VolumeForm
 from workspaces.schemas import VolumeIn, VolumeMountIn, VolumePatch
-from workspaces.states import OFF
+from workspaces.volumes import attachments, volumes
 
 PAGE_SIZE = 50
 

@@ -8,12 +8,12 @@ from accounts import audit
 from accounts.callers import Caller
 from common.db import db
 from common.errors import RoostError
-from workspaces import creation, lifecycle, waiting
+from workspaces.lifecycle import creation, requests, waiting
+from workspaces.lifecycle.transitions import changing
 from workspaces.models import Snapshot, Workspace
 from workspaces.schemas import WorkspaceIn
 from workspaces.snapshots import taking
 from workspaces.snapshots.schemas import ForkIn
-from workspaces.transitions import changing
 
 _NAME_CHARACTERS = 60
 
@@ -55,6 +55,6 @@ async def running(caller: Caller, asked: list[Workspace]) -> list[Workspace]:
     except RoostError:
         repeated = any(child.started_at for child in asked)  # then the caller has them, and may have work in them
         for child in [] if repeated else children:
-            await db(lifecycle.request, caller, child, "delete")
+            await db(requests.request, caller, child, "delete")
         raise
     return children

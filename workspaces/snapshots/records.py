@@ -15,10 +15,10 @@ from common.celery import wake
 from common.errors import Conflict, Invalid
 from machines.disks import GIB
 from workspaces import access
+from workspaces.lifecycle.states import GONE
 from workspaces.models import Snapshot
 from workspaces.models.owned import Owned
 from workspaces.models.workspaces import HARDWARE, PRESENT
-from workspaces.states import GONE
 
 ADVANCE = "workspaces.tasks.advance_snapshot"
 

@@ -3,13 +3,15 @@
 from accounts import audit
 from accounts.callers import Caller
 from common.errors import Conflict, Invalid
-from workspaces import attachments, changes, hosts, lifecycle, volumes
+from workspaces.hosts import capacity
+from workspaces.lifecycle import requests, updates
+from workspaces.lifecycle.states import State
+from workspaces.lifecycle.transitions import changing
 from workspaces.models import Volume, Workspace
 from workspaces.models.workspaces import HARDWARE
 from workspaces.snapshots import records
 from workspaces.snapshots.schemas import RestoreIn, VolumeRestoreIn
-from workspaces.states import State
-from workspaces.transitions import changing
+from workspaces.volumes import attachments, volumes
 
 
 def restore(caller: Caller, workspace: Workspace, wanted: RestoreIn) -> Workspace:
@@ -18,18 +20,18 @@ def restore(caller: Caller, workspace: Workspace, wanted: RestoreIn) -> Workspac
     with changing(workspace, caller) as change:
         change.require_present()
         workspace = change.workspace
-        changes.require_no_copy(workspace, "restore it")
+        updates.require_no_copy(workspace, "restore it")
         snapshot = records.usable(caller, wanted.snapshot, "workspace", near=workspace)
         if (runtime := snapshot.settings["runtime"]) != workspace.runtime:
             message = f"snapshot: {snapshot} is of a {runtime} workspace, and this one is {workspace.runtime}."
             raise Invalid(message, code="wrong_snapshot")
-        hosts.require_disk_room(workspace.host)
+        capacity.require_disk_room(workspace.host)
         for name in (*records.IMAGE, *HARDWARE):
             setattr(workspace, name, snapshot.settings[name])
         workspace.source, workspace.restores_volumes = snapshot, wanted.volumes == "restore"
         workspace.must_restart = False
         change.note("restore", snapshot.name)
-        lifecycle.run(change, f"Restoring the snapshot {snapshot}.")
+        requests.run(change, f"Restoring the snapshot {snapshot}.")
         audit.record(caller, "workspace.restore", workspace.name, id=workspace.id, snapshot=snapshot.name)
     return workspace
 

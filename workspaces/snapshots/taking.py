@@ -9,16 +9,18 @@ from accounts.callers import Caller
 from common.celery import wake
 from common.db import db
 from common.errors import Conflict, NotFound, Unavailable
-from workspaces import access, hosts, volumes, waiting
-from workspaces.cluster import placement
+from workspaces import access
+from workspaces.hosts import capacity, placement
+from workspaces.lifecycle import waiting
+from workspaces.lifecycle.states import GONE, State
+from workspaces.lifecycle.transitions import Change, changing
 from workspaces.models import Attachment, Snapshot, Volume, Workspace
 from workspaces.models.owned import Owned
 from workspaces.models.snapshots import UNUSED
 from workspaces.models.workspaces import PRESENT
 from workspaces.snapshots import records
 from workspaces.snapshots.schemas import SnapshotIn
-from workspaces.states import GONE, State
-from workspaces.transitions import Change, changing
+from workspaces.volumes import volumes
 
 
 def take(caller: Caller, workspace: Workspace, wanted: SnapshotIn) -> Snapshot:
@@ -42,7 +44,7 @@ def order(change: Change, snapshot: Snapshot) -> Snapshot:
         )
     if workspace.state == State.FAILED and (workspace.started_at is None or workspace.source_id):
         raise Conflict("The workspace failed to start, so it has nothing to copy.", code="illegal_state")
-    hosts.require_disk_room(workspace.host)
+    capacity.require_disk_room(workspace.host)
     attached = workspace.attachments.select_related("volume").exclude(state=Attachment.State.DETACHING)
     snapshot.settings = {name: getattr(workspace, name) for name in records.SETTINGS}
     snapshot.disks = [_disk(each.volume) | {"path": each.path, "read_only": each.read_only} for each in attached]
@@ -58,7 +60,7 @@ def take_of_volume(caller: Caller | None, volume: Volume, wanted: SnapshotIn) ->
     with volumes.locked(volume):
         if volume.state != Volume.State.READY:
             raise Conflict(f"The volume is {volume.state}. Take a snapshot once it is ready.", code="volume_not_ready")
-        hosts.require_disk_room(volume.host)
+        capacity.require_disk_room(volume.host)
         snapshot = _new(caller, volume, wanted)
         snapshot.disks, snapshot.scheduled = [_disk(volume)], caller is None
         records.save(snapshot)

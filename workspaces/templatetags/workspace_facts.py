@@ -3,9 +3,9 @@
 from django import template
 from django.utils.html import format_html
 
+from workspaces.lifecycle.states import PASSING
 from workspaces.models import Attachment, Volume
 from workspaces.pages import fields
-from workspaces.states import PASSING
 
 register = template.Library()
 register.filter(fields.mebibytes)

@@ -4,9 +4,9 @@ from contextlib import suppress
 
 from machines.errors import MachineError
 from machines.runtimes.base import Status
-from workspaces.cluster import moves
+from workspaces.hosts import moves
+from workspaces.lifecycle.states import Memory, State
 from workspaces.models import Workspace
-from workspaces.states import Memory, State
 from workspaces.worker import transfers
 from workspaces.worker.machine import runtime_of, spec_of, status_of
 from workspaces.worker.mounts import Mounts

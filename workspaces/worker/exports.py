@@ -1,4 +1,4 @@
-"""The host's part of `workspaces.rescue`."""
+"""The host's part of `workspaces.agent.rescue`."""
 
 import threading
 from contextlib import ExitStack

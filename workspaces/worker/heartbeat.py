@@ -11,10 +11,10 @@ from django.utils import timezone
 from accounts import audit
 from machines import linux, store
 from machines.runtimes.base import Status
-from workspaces.cluster import loss
+from workspaces.hosts import loss
+from workspaces.lifecycle.states import AWAKE, Memory, State
+from workspaces.lifecycle.transitions import Unchanged, changing
 from workspaces.models import Host, Workspace
-from workspaces.states import AWAKE, Memory, State
-from workspaces.transitions import Unchanged, changing
 from workspaces.worker.machine import status_of
 
 

@@ -31,11 +31,11 @@ from machines.images.records import Config, Record
 from machines.images.references import Reference
 from machines.images.sandbox import Sandbox
 from networking import policies, sealing
-from workspaces import hosts
+from workspaces.hosts import slots
 from workspaces.images import builds, catalog, uploads
 from workspaces.models import Host, Image, ImageBuild, Workspace
 from workspaces.models.workspaces import PRESENT
-from workspaces.worker import copies
+from workspaces.worker import replication
 from workspaces.worker.lease import leased
 
 log = logging.getLogger(__name__)
@@ -117,7 +117,7 @@ def _drain() -> None:
         for lane in range(1, AT_ONCE + 1):
             with leased(UUID(int=lane)) as had:
                 if had:
-                    while _take_next(hosts.SLOTS + lane):
+                    while _take_next(slots.SLOTS + lane):
                         pass
                     return
     except Exception:  # the watch starts another
@@ -218,7 +218,7 @@ def _own_image(build: ImageBuild, name: str) -> Record | None:
     image = Image.objects.filter(Q(team=build.team_id) | Q(team=None), name__in=names).order_by("team", "-name").first()
     if image is None:
         return None
-    copies.fetch(f"images/{image.key}")
+    replication.fetch(f"images/{image.key}")
     return Record(key=image.key, config=Config(**image.config))
 
 
@@ -231,7 +231,7 @@ def _succeed(build: ImageBuild, job: Job, made: Record) -> None:
             build.needs = []  # the image has them now
             facts = {"key": made.key, "config": made.config.model_dump(), "digest": made.digest}
             catalog.publish(build, size_bytes=size_bytes, needs=sorted(job.pinned), **facts)
-            copies.record(f"images/{made.key}")
+            replication.record(f"images/{made.key}")
 
 
 def _fail(build: ImageBuild, job: Job, code: str, reason: str) -> None:

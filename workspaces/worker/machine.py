@@ -11,7 +11,7 @@ from machines import runtimes
 from machines.errors import GuestUnreachable
 from machines.runtimes.base import Mount, Runtime, Spec, Status
 from workspaces import network
-from workspaces.guests import PATIENCE_S, agent_of
+from workspaces.agent.guests import PATIENCE_S, agent_of
 from workspaces.models import Attachment, Workspace
 from workspaces.models.workspaces import HARDWARE
 

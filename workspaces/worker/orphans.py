@@ -13,8 +13,8 @@ from machines import traces
 from machines.errors import MachineError
 from machines.layout import Layout
 from workspaces import network
+from workspaces.lifecycle.states import OFF, State
 from workspaces.models import Spare, Volume, Workspace
-from workspaces.states import OFF, State
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, spec_of
 from workspaces.worker.mounts import Mounts

@@ -7,7 +7,7 @@ from django.conf import settings
 
 from machines import artifacts, runtimes, store
 from machines.cgroups import MIB
-from workspaces import pools
+from workspaces.hosts import pools
 from workspaces.models import Host, Image
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from workspaces.lifecycle.transitions import Change, Unchanged, changing
 from workspaces.models import Workspace
-from workspaces.transitions import Change, Unchanged, changing
 
 
 @contextmanager

@@ -19,8 +19,9 @@ from machines.artifacts import cache
 from machines.errors import GuestError, MachineError
 from machines.network import links
 from machines.runtimes.base import Runtime
-from workspaces import names, pools
-from workspaces.guests import agent_of
+from workspaces import names
+from workspaces.agent.guests import agent_of
+from workspaces.hosts import pools
 from workspaces.models import Workspace
 from workspaces.worker.machine import runtime_of, setup_of, spec_of
 

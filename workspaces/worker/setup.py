@@ -5,11 +5,11 @@ from importlib import resources
 from pydantic import ValidationError
 
 from machines.errors import GuestError
-from workspaces.commands import text
-from workspaces.commands.schemas import Result
-from workspaces.guests import agent_of
+from workspaces.agent.commands import text
+from workspaces.agent.commands.schemas import Result
+from workspaces.agent.guests import agent_of
+from workspaces.lifecycle.transitions import Unchanged, changing
 from workspaces.models import Setup, Workspace
-from workspaces.transitions import Unchanged, changing
 
 TIMEOUT_S = 3600
 _OUTPUT_BYTES = 32_000
@@ -24,7 +24,7 @@ def follow(workspace: Workspace) -> float:
     row, command_id = Setup.objects.filter(pk=setup.pk), f"setup-{workspace.id}-{setup.attempt}"
     try:
         if setup.state == Setup.State.WAITING:  # with its id, a second start only finds the first
-            steps = resources.files("workspaces.setup").joinpath("steps.sh").read_text()
+            steps = resources.files("workspaces.agent.setup").joinpath("steps.sh").read_text()
             command = ["sh", "-c", steps, "setup", setup.git_url, setup.branch, setup.git_secret, setup.dotfiles_url]
             start = {"command": command, "stdin": setup.script, "merge_stderr": True, "timeout_s": TIMEOUT_S}
             agent.call_blocking("commands.start", start | {"id": command_id}, _ANSWER_TIMEOUT_S)

@@ -12,13 +12,13 @@ from django.db import OperationalError
 from machines import store
 from machines.errors import MachineError
 from machines.runtimes.base import Status, machine_files
-from workspaces.guests import agent_of
+from workspaces.agent.guests import agent_of
+from workspaces.lifecycle.states import State
+from workspaces.lifecycle.transitions import changing
 from workspaces.models import Snapshot, Workspace
 from workspaces.models.snapshots import UNUSED
 from workspaces.snapshots import records, schedule
-from workspaces.states import State
-from workspaces.transitions import changing
-from workspaces.worker import copies
+from workspaces.worker import replication
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, set_up, spec_of, status_of
 from workspaces.worker.mounts import Mounts
@@ -135,7 +135,7 @@ def _reporting(snapshot: Snapshot) -> Iterator[None]:
         if snapshot.state == Snapshot.State.CREATING:
             snapshot.state = outcome
         if snapshot.state == Snapshot.State.READY:
-            copies.record(snapshot.archive_key)
+            replication.record(snapshot.archive_key)
 
 
 def _folder(snapshot: Snapshot) -> Path:

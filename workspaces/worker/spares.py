@@ -11,9 +11,9 @@ from billing import limits
 from machines import runtimes, store
 from machines.errors import MachineError
 from machines.runtimes.base import Status
-from workspaces import capacity, hosts, pools
+from workspaces.hosts import capacity, pools, slots
 from workspaces.models import Host, Pool, Spare
-from workspaces.worker import copies, seeds
+from workspaces.worker import replication, seeds
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, spec_of
 
@@ -78,9 +78,9 @@ def _wanted(host: Host) -> list[Pool]:
 def _boot(pool: Pool) -> None:
     blank = pools.pattern(pool)
     with transaction.atomic():
-        blank.slot = hosts.free_slot(pool.host)
+        blank.slot = slots.free_slot(pool.host)
         spare = pool.host.spares.create(id=blank.id, slot=blank.slot, runtime=pool.runtime, shape=pools.shape_of(blank))
-    copies.fetch(f"images/{blank.image_key}")
+    replication.fetch(f"images/{blank.image_key}")
     seeds.create(blank)
     runtime_of(blank).start(spec_of(blank))
     seeds.rehearse(blank, blank.id)  # most workspaces are named after their id

@@ -14,13 +14,14 @@ from common.prepared import Prepared
 from machines import phases
 from machines.errors import GuestUnreachable, MachineError
 from machines.runtimes.base import Status
-from workspaces import network, volumes
-from workspaces.guests import agent_of
+from workspaces import network
+from workspaces.agent.guests import agent_of
+from workspaces.lifecycle.states import ARCHIVE_FAILED, Memory, State
+from workspaces.lifecycle.transitions import Change
 from workspaces.models import Setup, Snapshot, Volume, Workspace
 from workspaces.models.workspaces import PENDING
-from workspaces.states import ARCHIVE_FAILED, Memory, State
-from workspaces.transitions import Change
-from workspaces.worker import archive_steps, copies, seeds, snapshot_steps, transfers, unpacking
+from workspaces.volumes import volumes
+from workspaces.worker import archive_steps, replication, seeds, snapshot_steps, transfers, unpacking
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, set_up, spec_of, status_of
 from workspaces.worker.mounts import Mounts
@@ -91,7 +92,7 @@ def _start(workspace: Workspace) -> None:
     if is_new and workspace.started_at:
         raise MachineError("Its disk is missing from this host. Ask the operator to restore it.")  # never a blank one
     if is_new:
-        copies.fetch(f"images/{workspace.image_key}")
+        replication.fetch(f"images/{workspace.image_key}")
     if is_new and not mounts.all:
         seeds.create(workspace)
     runtime.create(spec_of(workspace))

@@ -9,10 +9,10 @@ from django.conf import settings
 
 from machines import archive, loop, store
 from machines.errors import MachineError
-from workspaces import volumes
+from workspaces.lifecycle.states import DEADLINES_S, State
 from workspaces.models import Volume, Workspace
 from workspaces.models.owned import Owned
-from workspaces.states import DEADLINES_S, State
+from workspaces.volumes import volumes
 from workspaces.worker.lease import leased
 
 log = logging.getLogger(__name__)

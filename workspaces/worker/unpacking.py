@@ -11,7 +11,7 @@ from workspaces import network
 from workspaces.models import Attachment, Snapshot, Workspace
 from workspaces.models.workspaces import HARDWARE
 from workspaces.snapshots import records
-from workspaces.worker import copies
+from workspaces.worker import replication
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, spec_of
 from workspaces.worker.mounts import Mounts
@@ -22,7 +22,7 @@ def unpack(workspace: Workspace, snapshot: Snapshot) -> str:
     layout, runtime, mounts = settings.LAYOUT, runtime_of(workspace), Mounts(workspace)
     folder, spec = layout.snapshot(str(snapshot.id)), spec_of(workspace, mounts.all)
     try:
-        copies.fetch(snapshot.archive_key)
+        replication.fetch(snapshot.archive_key)
         if not folder.exists():
             raise MachineError(
                 f"The snapshot {snapshot} has lost its files." if snapshot.size_bytes else snapshot.reason

@@ -9,11 +9,11 @@ from django.conf import settings
 from common.celery import wake
 from machines import disks, loop, store
 from machines.errors import MachineError
-from workspaces import volumes
+from workspaces.lifecycle.states import State
 from workspaces.models import Volume
 from workspaces.snapshots import records
-from workspaces.states import State
-from workspaces.worker import copies, transfers
+from workspaces.volumes import volumes
+from workspaces.worker import replication, transfers
 from workspaces.worker.lease import leased
 
 
@@ -46,7 +46,7 @@ def shape(volume: Volume) -> None:
         file = settings.LAYOUT.volume(str(volume.id))
         with reporting(volume):
             if volume.source_id and volume.state == Volume.State.CREATING:
-                copies.fetch(f"snapshots/{volume.source_id}")
+                replication.fetch(f"snapshots/{volume.source_id}")
                 with loop.locked(file) if file.exists() else nullcontext(), store.building(file) as draft:
                     store.clone(settings.LAYOUT.snapshot_volume(str(volume.source_id), str(volume.source_disk)), draft)
             disks.create_volume(file, volume.size_gib)

@@ -19,14 +19,17 @@ from common.celery import wake
 from machines import runtimes
 from machines.errors import MachineError
 from machines.runtimes.base import Status
-from workspaces import metrics, network, transitions, volumes
+from workspaces import network
+from workspaces.agent import metrics
+from workspaces.lifecycle import transitions
+from workspaces.lifecycle.states import DEADLINES_S, Memory, State
+from workspaces.lifecycle.transitions import Unchanged, changing
 from workspaces.models import Host, Snapshot, Volume, Workspace
 from workspaces.models.snapshots import UNUSED
 from workspaces.models.workspaces import PENDING
 from workspaces.snapshots import records
-from workspaces.states import DEADLINES_S, Memory, State
-from workspaces.transitions import Unchanged, changing
-from workspaces.worker import copies, heartbeat, idleness, images, orphans, seeds, setup, spares
+from workspaces.volumes import volumes
+from workspaces.worker import heartbeat, idleness, images, orphans, replication, seeds, setup, spares
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, status_of
 
@@ -81,7 +84,7 @@ class Watch:
         jobs: dict[tuple[Any, ...], Callable[[], float]] = {("network",): _sweep_network}
         jobs |= {("builds",): images.resume, ("images",): images.tidy, ("spares",): spares.tend}
         jobs |= {("stray guests",): orphans.end_guests, ("stray files",): orphans.remove_files}
-        jobs |= {("copies",): copies.tidy, ("seeds",): seeds.cool}
+        jobs |= {("copies",): replication.tidy, ("seeds",): seeds.cool}
         for workspace in here.filter(_LIVE).only(*_WATCHED):
             if status_of(workspace) == Status.OFF:
                 _mourn(workspace, host)

@@ -10,11 +10,11 @@ from common.errors import NotFound
 from gateways.conventions import Body, Json
 from gateways.daytona import orders, sandboxes, shapes, wire
 from gateways.daytona.control.snapshots import log_of
-from workspaces import lifecycle, waiting
+from workspaces.lifecycle import requests, waiting
+from workspaces.lifecycle.states import State
 from workspaces.models import ImageBuild, Workspace
 from workspaces.snapshots import forks, taking
 from workspaces.snapshots.schemas import ForkIn, SnapshotIn
-from workspaces.states import State
 
 router = Router()
 
@@ -29,13 +29,13 @@ async def carried_out(asked: Workspace) -> Json:
     return await db(shapes.shown, await waiting.carried_out(asked))
 
 
-def _request(caller: Caller, id: str, action: lifecycle.Action) -> Workspace:
+def _request(caller: Caller, id: str, action: requests.Action) -> Workspace:
     workspace = sandboxes.workspace(caller, id, "write")
     if action == "stop" and sandboxes.of(workspace).auto_delete_minutes == 0:
         action = "delete"
     if action == "stop" and workspace.state == State.ARCHIVED:
         return workspace
-    return lifecycle.request(caller, workspace, action)
+    return requests.request(caller, workspace, action)
 
 
 @router.post("/sandbox")

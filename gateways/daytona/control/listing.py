@@ -14,7 +14,7 @@ from common.db import db
 from gateways.conventions import Body, Json
 from gateways.daytona import shapes
 from workspaces import access
-from workspaces.states import State
+from workspaces.lifecycle.states import State
 
 Amount = Annotated[float | None, Field(ge=0, le=2**20)]
 

@@ -14,12 +14,13 @@ from gateways.conventions import Body, Json
 from gateways.daytona import orders, sandboxes, signing
 from gateways.daytona.control.lifecycle import SANDBOX, carried_out
 from gateways.daytona.orders import Minutes
-from workspaces import changes, metrics
-from workspaces.files import entries
-from workspaces.files.schemas import StatIn
+from workspaces.agent import metrics
+from workspaces.agent.files import entries
+from workspaces.agent.files.schemas import StatIn
+from workspaces.lifecycle import updates
+from workspaces.lifecycle.states import State
 from workspaces.models import Workspace
 from workspaces.schemas import WorkspacePatch
-from workspaces.states import State
 
 router = Router()
 
@@ -40,7 +41,7 @@ async def _change(request: ApiRequest, id: str, own: Json | None = None, **patch
     @transaction.atomic
     def change() -> Workspace:
         workspace = sandboxes.workspace(request.auth, id, "write")
-        workspace = changes.update(request.auth, workspace, WorkspacePatch(**patch))
+        workspace = updates.update(request.auth, workspace, WorkspacePatch(**patch))
         if own:
             sandboxes.stored(workspace, **own)
         return workspace

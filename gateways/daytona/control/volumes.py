@@ -6,9 +6,11 @@ from accounts.callers import ApiRequest
 from common.api import Text
 from common.db import db
 from gateways.conventions import Body, Json
-from workspaces import access, volumes, waiting
+from workspaces import access
+from workspaces.lifecycle import waiting
 from workspaces.models import Volume
 from workspaces.schemas import VolumeIn
+from workspaces.volumes import volumes
 
 router = Router()
 

@@ -8,7 +8,7 @@ from common.errors import TooLarge
 from gateways.conventions import Body, Json
 from gateways.daytona.sandboxes import reach
 from gateways.daytona.toolbox import TOOLBOX
-from workspaces.files import entries, schemas
+from workspaces.agent.files import entries, schemas
 
 router = Router()
 

@@ -12,10 +12,10 @@ from gateways.conventions import Body, Json
 from gateways.daytona.sandboxes import reach
 from gateways.daytona.toolbox import TOOLBOX
 from gateways.daytona.wire import Unsupported
-from workspaces.commands import running as commands
-from workspaces.commands.schemas import ExecIn
-from workspaces.git import changing, reading, running, schemas
-from workspaces.git.schemas import Line, Paths, RepositoryIn, Word
+from workspaces.agent.commands import running as commands
+from workspaces.agent.commands.schemas import ExecIn
+from workspaces.agent.git import changing, reading, running, schemas
+from workspaces.agent.git.schemas import Line, Paths, RepositoryIn, Word
 
 router = Router()
 

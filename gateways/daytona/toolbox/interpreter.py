@@ -12,8 +12,8 @@ from gateways.conventions import Body, Json
 from gateways.daytona.sandboxes import reach
 from gateways.daytona.toolbox import TOOLBOX
 from gateways.daytona.toolbox.sockets import Socket
-from workspaces.code import cells, contexts, schemas
-from workspaces.guests import Guest
+from workspaces.agent.code import cells, contexts, schemas
+from workspaces.agent.guests import Guest
 
 router = Router()
 

@@ -17,9 +17,9 @@ from gateways import charts
 from gateways.conventions import Body, Json
 from gateways.daytona.sandboxes import reach
 from gateways.daytona.toolbox import TOOLBOX
-from workspaces.commands import running, text
-from workspaces.commands.schemas import Channel, ExecIn, OutputIn, Result
-from workspaces.guests import Guest
+from workspaces.agent.commands import running, text
+from workspaces.agent.commands.schemas import Channel, ExecIn, OutputIn, Result
+from workspaces.agent.guests import Guest
 
 router = Router()
 

@@ -18,10 +18,10 @@ from gateways.daytona.toolbox.sockets import Socket
 from guest.wire import Message
 from terminals import protocol, shells
 from terminals.bridge import Bridge
-from workspaces import calls
-from workspaces.fields import Environment, Path
-from workspaces.guests import Guest
-from workspaces.replies import Reply, checked
+from workspaces.agent import calls
+from workspaces.agent.fields import Environment, Path
+from workspaces.agent.guests import Guest
+from workspaces.agent.replies import Reply, checked
 
 router = Router()
 

@@ -14,8 +14,8 @@ from gateways.daytona.toolbox import TOOLBOX
 from gateways.daytona.toolbox.processes import PAGE_BYTES, output_of
 from gateways.daytona.toolbox.sockets import Socket
 from gateways.daytona.wire import Unsupported
-from workspaces.commands import running, schemas, sessions
-from workspaces.guests import Guest
+from workspaces.agent.commands import running, schemas, sessions
+from workspaces.agent.guests import Guest
 
 router = Router()
 

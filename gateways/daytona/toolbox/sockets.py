@@ -16,7 +16,7 @@ from gateways import conventions
 from gateways.daytona.sandboxes import reach
 from terminals.flow import Typed
 from terminals.seats import Seats
-from workspaces.guests import Guest
+from workspaces.agent.guests import Guest
 
 _FAREWELL_S = 5
 _MAX_REASON_BYTES = 123

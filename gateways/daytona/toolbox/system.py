@@ -9,9 +9,10 @@ from common.errors import Unavailable
 from gateways.conventions import Body, Json
 from gateways.daytona.sandboxes import reach
 from gateways.daytona.toolbox import TOOLBOX
-from workspaces import changes, metrics, waiting
-from workspaces.files import entries
-from workspaces.files.schemas import StatIn
+from workspaces.agent import metrics
+from workspaces.agent.files import entries
+from workspaces.agent.files.schemas import StatIn
+from workspaces.lifecycle import updates, waiting
 from workspaces.schemas import WorkspacePatch
 
 router = Router()
@@ -37,7 +38,7 @@ async def change_variables(request: ApiRequest, id: Text, wanted: Variables) -> 
     workspace = (await reach(request.auth, id)).workspace
     env = {name: value for name, value in workspace.env.items() if name not in (wanted.unset or [])}
     patch = WorkspacePatch(env=env | (wanted.set or {}))
-    await waiting.carried_out(await db(changes.update, request.auth, workspace, patch))
+    await waiting.carried_out(await db(updates.update, request.auth, workspace, patch))
     return {}
 
 

@@ -24,9 +24,9 @@ from gateways.conventions import Body, Json
 from gateways.daytona import signing, wire
 from gateways.daytona.sandboxes import reach
 from gateways.daytona.toolbox.files import FILES
-from workspaces.fields import Path
-from workspaces.files import schemas, transfer
-from workspaces.guests import Guest
+from workspaces.agent.fields import Path
+from workspaces.agent.files import schemas, transfer
+from workspaces.agent.guests import Guest
 
 router = Router()
 

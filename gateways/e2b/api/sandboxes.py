@@ -17,12 +17,14 @@ from gateways.e2b import mounts, network, sandboxes, templates
 from gateways.e2b.api import shapes
 from gateways.e2b.models import Sandbox, TemplateBuild
 from gateways.e2b.wire import Unsupported
-from workspaces import access, changes, creation, lifecycle, metrics, waiting
-from workspaces.commands import running
-from workspaces.commands.schemas import ExecIn, StartIn
+from workspaces import access
+from workspaces.agent import metrics
+from workspaces.agent.commands import running
+from workspaces.agent.commands.schemas import ExecIn, StartIn
+from workspaces.lifecycle import creation, requests, updates, waiting
+from workspaces.lifecycle.states import State
 from workspaces.models import Workspace
 from workspaces.schemas import WorkspaceIn, WorkspacePatch
-from workspaces.states import State
 
 router = Router()
 
@@ -134,7 +136,7 @@ async def get(request: ApiRequest, id: str) -> Json:
 @router.delete(SANDBOX)
 async def kill(request: ApiRequest, id: str) -> HttpResponse:
     sandbox = await db(sandboxes.find, request.auth, id, "write")
-    await waiting.settled(await db(lifecycle.request, request.auth, sandbox.workspace, "delete"))
+    await waiting.settled(await db(requests.request, request.auth, sandbox.workspace, "delete"))
     return done()
 
 
@@ -185,7 +187,7 @@ async def set_network(request: ApiRequest, id: str, wanted: shapes.NetworkUpdate
     def change() -> Workspace:
         sandbox = sandboxes.find(request.auth, id, "write")
         patch = WorkspacePatch(network=network.translate(request.auth, wanted, wanted.allow_internet_access))
-        workspace = changes.update(request.auth, sandbox.workspace, patch)
+        workspace = updates.update(request.auth, sandbox.workspace, patch)
         kept = {name: value for name, value in sandbox.network.items() if name not in ("allowOut", "denyOut")}
         sandbox.network = kept | wanted.model_dump(include={"allow_out", "deny_out"}, by_alias=True, exclude_none=True)
         sandbox.internet = wanted.allow_internet_access

@@ -12,8 +12,8 @@ from gateways.e2b.models import Grant, Sandbox
 from gateways.e2b.network import Egress, Network
 from gateways.e2b.sandboxes import DEFAULT_TIMEOUT_S
 from gateways.e2b.wire import ENVD_VERSION, Seconds
+from workspaces.lifecycle.states import State
 from workspaces.schemas import MAX_VOLUMES
-from workspaces.states import State
 
 
 class Timeout(Body):

@@ -17,11 +17,13 @@ from gateways.conventions import Body, Json
 from gateways.e2b import mounts, tokens
 from gateways.e2b.api import shapes
 from gateways.e2b.envd.filesystem import list_all
-from workspaces import access, volumes, waiting
-from workspaces.files import entries, schemas, transfer
-from workspaces.guests import Guest
+from workspaces import access
+from workspaces.agent.files import entries, schemas, transfer
+from workspaces.agent.guests import Guest
+from workspaces.lifecycle import waiting
 from workspaces.models import Volume
 from workspaces.schemas import VolumeIn
+from workspaces.volumes import volumes
 
 router = Router()
 

@@ -7,9 +7,9 @@ from common.errors import Invalid, NotFound, RoostError, TooLarge
 from gateways.conventions import Body, Json
 from gateways.e2b.envd import rpc
 from gateways.e2b.envd.rpc import Call
-from workspaces.files import entries, schemas, watchers
-from workspaces.files.schemas import Entry, FileEvent
-from workspaces.guests import Guest
+from workspaces.agent.files import entries, schemas, watchers
+from workspaces.agent.files.schemas import Entry, FileEvent
+from workspaces.agent.guests import Guest
 
 MAX_LISTED = 100_000
 METADATA_PREFIX = "e2b."

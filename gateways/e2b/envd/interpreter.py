@@ -16,8 +16,8 @@ from gateways import charts
 from gateways.conventions import Body, Json
 from gateways.e2b import wire
 from gateways.e2b.envd import access
-from workspaces.code import cells, contexts, schemas
-from workspaces.guests import Guest
+from workspaces.agent.code import cells, contexts, schemas
+from workspaces.agent.guests import Guest
 
 _DEFAULT = "default-"
 """Begins the name of a language's own context, which is made on first use."""

@@ -13,9 +13,9 @@ from common.errors import Invalid, NotFound, RoostError
 from gateways.conventions import Body, Json
 from gateways.e2b.envd import rpc
 from gateways.e2b.envd.rpc import Call
-from workspaces.commands import running, schemas
-from workspaces.commands.schemas import Command
-from workspaces.fields import MAX_TIMEOUT_S
+from workspaces.agent.commands import running, schemas
+from workspaces.agent.commands.schemas import Command
+from workspaces.agent.fields import MAX_TIMEOUT_S
 
 _MAX_LABEL_CHARACTERS = 2000
 _INPUT_BYTES = 2**20

@@ -15,7 +15,7 @@ from common.errors import Invalid, RoostError, TooLarge
 from gateways.conventions import Body, Json, explained
 from gateways.e2b import wire
 from gateways.e2b.envd import access
-from workspaces.guests import Guest
+from workspaces.agent.guests import Guest
 
 B = TypeVar("B", bound=Body)
 

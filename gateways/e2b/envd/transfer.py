@@ -10,8 +10,8 @@ from common.errors import Invalid
 from gateways import uploads
 from gateways.conventions import Json
 from gateways.e2b.envd import access, filesystem
-from workspaces.files import schemas, transfer
-from workspaces.guests import Guest
+from workspaces.agent.files import schemas, transfer
+from workspaces.agent.guests import Guest
 
 MAX_METADATA_BYTES = 4096
 MAX_FILES = 10_000

@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
+from workspaces.lifecycle.states import State
 from workspaces.management.bulk import move_all
 from workspaces.models import Workspace
-from workspaces.states import State
 from workspaces.worker import images, spares
 
 

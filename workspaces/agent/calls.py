@@ -1,0 +1,37 @@
+"""Ways to ask a guest for what is not harmless to ask twice. A suspend can cut any of them off."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from guest.wire import Message
+from machines.relay.client import Stream
+from workspaces.agent.guests import Guest
+
+
+@asynccontextmanager
+async def begun(guest: Guest, op: str, args: Message) -> AsyncIterator[tuple[Stream, bytes | Message | None]]:
+    """The stream and its first item, for an operation that changes nothing until it has sent one."""
+
+    async def attempt() -> tuple[Stream, bytes | Message | None]:
+        async with AsyncExitStack() as tentative:
+            stream = await tentative.enter_async_context(guest.open(op, args))
+            first = await anext(stream, None)
+            kept.push_async_exit(tentative.pop_all())
+        return stream, first
+
+    async with AsyncExitStack() as kept:
+        yield await guest.retrying(attempt)
+
+
+@asynccontextmanager
+async def once(guest: Guest, op: str, args: Message) -> AsyncIterator[Stream]:
+    """Something harmless goes first. It meets a suspend that has just begun, and puts off the next one."""
+    await guest.call("files.stat", {"path": "/"})
+    async with guest.open(op, args) as stream:
+        yield stream
+
+
+async def call_once(guest: Guest, op: str, args: Message) -> Message:
+    async with once(guest, op, args) as stream:
+        await stream.end()
+        return await stream.result()

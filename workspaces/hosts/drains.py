@@ -1,0 +1,157 @@
+"""Emptying a host. All that a drain knows is in the database, so it goes on after any crash."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from django.db import transaction
+from django.db.models import Q
+
+from accounts import audit
+from accounts.callers import Caller
+from billing import quota
+from billing.locks import lock_named
+from common.errors import Conflict
+from machines.store import RESERVE_BYTES
+from workspaces.hosts import capacity, inventory, moves, placement
+from workspaces.lifecycle.states import State
+from workspaces.lifecycle.transitions import Unchanged, changing
+from workspaces.models import Host, Volume, Workspace
+from workspaces.models.hosts import OPEN
+from workspaces.models.workspaces import PRESENT
+
+AT_ONCE = 4
+"""How many workspaces and volumes leave a host at a time. The others keep running until it is their turn."""
+
+
+@dataclass
+class Party:
+    """Workspaces that must stay together, or one volume that is attached to none."""
+
+    workspaces: list[Workspace] = field(default_factory=list)
+    volume: Volume | None = None
+
+    @property
+    def memory_mib(self) -> int:
+        return sum(each.memory_mib for each in self.workspaces if each.wanted == State.RUNNING)
+
+    def __str__(self) -> str:
+        if self.volume:
+            return f"the volume {self.volume.id}"
+        first = self.workspaces[0]
+        company = f" and {len(self.workspaces) - 1} bound to it" if self.workspaces[1:] else ""
+        return f"the workspace {first.id}{company} ({first.isolation}, {first.cpu} vCPU, {self.memory_mib} MiB awake)"
+
+
+@transaction.atomic
+def set_cordon(caller: Caller, host: Host, cordoned: bool) -> Host:
+    """Lifting it also ends a drain. What has moved stays where it is."""
+    caller.require("admin")
+    changed = {"cordoned": True} if cordoned else {"cordoned": False, "draining": False, "drain_error": ""}
+    Host.objects.filter(pk=host.pk).update(**changed)
+    audit.record_global(caller, "host.cordon" if cordoned else "host.uncordon", host.name)
+    return Host.objects.get(pk=host.pk)
+
+
+@transaction.atomic
+def start(caller: Caller, host: Host) -> Host:
+    """Refuses, with nothing changed, unless the other hosts have room for all of it."""
+    caller.require("admin")
+    placement.require_reachable(host)
+    others = _others(host)
+    for party in _parties(host):
+        _choose(party, others)
+    needed_bytes, free_bytes = host.used_bytes, sum(max(0, each.free_bytes - 2 * RESERVE_BYTES) for each in others)
+    if any(holdings(host).values()) and needed_bytes > free_bytes:
+        message = (
+            f"{host} holds {needed_bytes >> 20} MiB on disk, and the other hosts have {free_bytes >> 20} MiB free."
+        )
+        raise Conflict(f"{message} Add a host, or free space.", code="no_room")
+    Host.objects.filter(pk=host.pk).update(cordoned=True, draining=True, drain_error="")
+    audit.record_global(caller, "host.drain", host.name)
+    return Host.objects.get(pk=host.pk)
+
+
+def holdings(host: Host) -> dict[str, int]:
+    volumes = Volume.objects.filter(host=host).exclude(state__in=[Volume.State.DELETED, Volume.State.FAILED])
+    workspaces = Workspace.objects.filter(host=host).exclude(state=State.DELETED)
+    return {"workspaces": workspaces.count(), "volumes": volumes.count()}
+
+
+def sweep() -> None:
+    for workspace in Workspace.objects.filter(destination__isnull=False, state=State.ARCHIVED):
+        with changing(workspace) as change:
+            moves.cross(change)
+    for host in Host.objects.filter(draining=True, lost_at=None):
+        try:
+            _go_on(host)
+        except Conflict as error:
+            Host.objects.filter(pk=host.pk).update(draining=False, drain_error=error.message)
+
+
+def _go_on(host: Host) -> None:
+    under_way = PRESENT & Q(host=host, destination__isnull=False)
+    leaving = Workspace.objects.filter(under_way).count() + Volume.objects.filter(under_way).count()
+    for party in islice(_parties(host), max(0, AT_ONCE - leaving)):
+        _send(party, host)
+    if not any(holdings(host).values()) and inventory.hand_over(host):
+        with transaction.atomic():
+            if Host.objects.filter(pk=host.pk, draining=True).update(draining=False):
+                audit.record(None, "host.drained", host.name)
+
+
+@transaction.atomic
+def _send(party: Party, host: Host) -> None:
+    quota.lock((party.volume or party.workspaces[0]).team_id)
+    lock_named("drain")  # two drains must not count on the same room
+    destination = _choose(party, _others(host))
+    if volume := party.volume:
+        volume.refresh_from_db()
+        if volume.host_id == host.id and volume.state == Volume.State.READY and not volume.attachments.exists():
+            moves.send_volume(volume, destination)
+    for workspace in party.workspaces:
+        with changing(workspace) as change:
+            if change.workspace.host_id != host.id or change.workspace.destination_id:
+                raise Unchanged
+            change.send(destination, f"Moving to the host {destination}.")
+    placement.hold(destination, party.memory_mib)
+
+
+def _others(host: Host) -> list[Host]:
+    return list(Host.objects.filter(OPEN, memory_mib__gt=0, free_bytes__gte=2 * RESERVE_BYTES).exclude(pk=host.pk))
+
+
+def _choose(party: Party, others: list[Host]) -> Host:
+    """Counts the party's memory against the host that it returns."""
+    fitting = [
+        host
+        for host in others
+        if party.memory_mib <= (0 if capacity.is_pressed(host) else max(0, capacity.limit_mib(host) - host.held_mib))
+        if all(moves.suits(host, workspace) for workspace in party.workspaces)
+    ]
+    if not fitting:
+        raise Conflict(f"No other host has room for {party}. Add a host, or suspend some.", code="no_room")
+    # A drain that stopped short may have left a private network's members on two hosts.
+    networks = ((each.team_id, each.network.get("private_network")) for each in party.workspaces)
+    joined = {host for team, name in networks if name for host in placement.members(team, name).values_list("host")}
+    chosen = max(fitting, key=lambda host: ((host.id,) in joined, 1 - host.held_mib / host.memory_mib))
+    chosen.held_mib += party.memory_mib
+    return chosen
+
+
+def _parties(host: Host) -> Iterator[Party]:
+    """Those that have not set out yet."""
+    parties: dict[object, Party] = {}
+    rows = Workspace.objects.filter(PRESENT, host=host, destination=None).prefetch_related("attachments")
+    ties_of = {}
+    for workspace in rows.defer("env", "services", "image_config"):
+        ties: list[object] = [workspace.id, *(each.volume_id for each in workspace.attachments.all())]
+        if name := workspace.network.get("private_network"):
+            ties.append((workspace.team_id, name))
+        ties_of[workspace.id] = ties
+        met = {each for tie in ties if tie in parties for each in parties[tie].workspaces}
+        party = Party([workspace, *met])
+        parties |= {tie: party for member in party.workspaces for tie in ties_of[member.id]}
+    yield from sorted({id(each): each for each in parties.values()}.values(), key=lambda each: -each.memory_mib)
+    for volume in Volume.objects.filter(host=host, state=Volume.State.READY, attachments=None):
+        yield Party(volume=volume)

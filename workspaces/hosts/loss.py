@@ -1,0 +1,57 @@
+"""Hosts that have fallen silent. Their workspaces stay theirs: nobody can tell a dead host from one that is cut off."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from accounts import audit
+from workspaces.lifecycle.states import ON_HOST, State
+from workspaces.lifecycle.transitions import Unchanged, changing
+from workspaces.models import Host, Snapshot, Volume, Workspace
+from workspaces.models.workspaces import PRESENT
+from workspaces.snapshots import records
+from workspaces.volumes import volumes
+
+
+def patience() -> timedelta:
+    return timedelta(seconds=settings.ROOST_HOST_LOST_AFTER_S)
+
+
+def sweep() -> None:
+    """Silence counts only for as long as this host was itself heard, so an outage of the database loses nobody."""
+    judge = Host.objects.get(name=settings.ROOST_HOST_NAME)
+    heard_from = judge.last_seen_at - patience()
+    gone = Q(revoked_at__isnull=False)
+    if judge.steady_since <= heard_from:
+        gone |= Q(last_seen_at__lt=heard_from, memory_mib__gt=0)
+    for host in Host.objects.filter(gone, lost_at=None):
+        with transaction.atomic():
+            if Host.objects.filter(gone, pk=host.pk, lost_at=None).update(lost_at=timezone.now()):
+                audit.record(None, "host.lost", host.name)
+                meter_storage(host)
+    for workspace in Workspace.objects.filter(host__in=list(Host.objects.exclude(lost_at=None)), state__in=ON_HOST):
+        _lose(workspace)
+
+
+def meter_storage(host: Host) -> None:
+    """Call it in the transaction in which the host is lost or found. After a deadlock, the next look tries again."""
+    for volume in Volume.objects.filter(PRESENT, host=host).order_by("team_id"):
+        with volumes.locked(volume):
+            pass
+    for snapshot in Snapshot.objects.filter(host=host, state=Snapshot.State.READY).order_by("team_id"):
+        with records.locked(snapshot):
+            pass
+
+
+def _lose(workspace: Workspace) -> None:
+    with changing(workspace) as change:
+        current = change.workspace
+        if current.state not in ON_HOST or not current.host.lost_at:
+            raise Unchanged
+        change.at = max(current.host.last_seen_at, current.moved_at)
+        change.move(
+            State.LOST, f"Its host, {current.host}, is out of reach. Nothing is billed meanwhile.", current.memory
+        )

@@ -1,0 +1,79 @@
+"""Choosing a host and a runtime for something new."""
+
+from dataclasses import dataclass
+
+from accounts.callers import Caller
+from billing import limits
+from common.errors import Conflict, Forbidden, Invalid
+from machines.disks import GIB
+from workspaces.hosts import placement
+from workspaces.hosts.placement import PREFERENCE
+from workspaces.models import Host, Image, Workspace
+
+DEFAULT_DISK_GIB = 10
+
+
+@dataclass(frozen=True)
+class Offer:
+    host: Host
+    runtime: str
+    isolation: str
+    detail: str
+    refusal: str
+    """Why the caller cannot have it; empty if they can."""
+
+
+def offers(caller: Caller, host: Host | None = None) -> list[Offer]:
+    """Every runtime, the default first."""
+    host = host or placement.best(placement.Need(), or_closed=True)
+    forbidden, allowed = limits.forbidden_isolations(), limits.of(caller.team.id)
+
+    def offer(runtime: str, available: bool, isolation: str, detail: str, **_: object) -> Offer:
+        refusal = ""
+        if not available:
+            refusal = f"This host cannot run {runtime}. {detail}"
+        elif isolation in forbidden:
+            refusal = _forbidden(isolation)
+        elif not allowed.allows_runtime(runtime):
+            refusal = f"Your team's plan does not allow the {runtime} runtime."
+        return Offer(host, runtime, isolation, detail, refusal)
+
+    order = (*PREFERENCE, "container")
+    found = [offer(name, **facts) for name, facts in host.runtimes.items()]
+    return sorted(found, key=lambda each: (bool(each.refusal), order.index(each.isolation)))
+
+
+def choose(caller: Caller, runtime: str | None, host: Host | None = None, family: str = "") -> Offer:
+    """`family` is that of the volumes that the workspace is to have."""
+    found = offers(caller, host)
+    usable = ", ".join(offer.runtime for offer in found if not offer.refusal) or "none"
+    if runtime is None:
+        defaults = [offer for offer in found if not offer.refusal and offer.isolation in PREFERENCE]
+        if not defaults:
+            raise Conflict(f"runtime: name one, as none is strong enough to be the default. Usable: {usable}.")
+        fitting = (offer for offer in defaults if offer.host.capabilities(offer.runtime).volume_family == family)
+        return next(fitting, defaults[0])
+    [offer] = (each for each in found if each.runtime == runtime)
+    if not offer.host.runtimes[runtime]["available"]:
+        raise Invalid(f"runtime: {offer.refusal} Usable: {usable}.", code="runtime_unavailable")
+    if offer.refusal:
+        raise Forbidden(f"runtime: {offer.refusal} Usable: {usable}.", code="runtime_forbidden")
+    return offer
+
+
+def require_allowed(workspace: Workspace) -> None:
+    if workspace.isolation in limits.forbidden_isolations():
+        raise Forbidden(_forbidden(workspace.isolation), code="runtime_forbidden")
+
+
+def disk_gib(image: Image, wanted: int | None) -> int:
+    least = -(-image.size_bytes // GIB)
+    if wanted is None:
+        return max(DEFAULT_DISK_GIB, 2 * least)
+    if wanted < least:
+        raise Invalid(f"disk_gib: the image {image} needs at least {least}.", code="impossible_size")
+    return wanted
+
+
+def _forbidden(isolation: str) -> str:
+    return f"A Roost admin has forbidden {isolation} isolation."

@@ -1,0 +1,1 @@
+"""A workspace's life: its states, the requests and timers that move it between them, and its history."""

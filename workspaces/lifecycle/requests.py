@@ -1,0 +1,100 @@
+"""Asking for a workspace to be suspended, resumed, stopped, started or deleted."""
+
+from typing import Literal
+
+from accounts import audit
+from accounts.callers import Caller
+from billing import budgets
+from common.errors import Conflict, NotFound
+from workspaces.hosts import capacity, moves, offers
+from workspaces.lifecycle.states import AWAKE, OFF, Memory, State
+from workspaces.lifecycle.transitions import Change, changing
+from workspaces.models import Workspace
+
+Action = Literal["suspend", "resume", "stop", "start", "archive", "delete"]
+
+GOALS: dict[str, State] = {
+    "suspend": State.SUSPENDED,
+    "resume": State.RUNNING,
+    "stop": State.STOPPED,
+    "start": State.RUNNING,
+    "archive": State.ARCHIVED,
+    "delete": State.DELETED,
+}
+
+
+def request(caller: Caller, workspace: Workspace, action: Action) -> Workspace:
+    """Record the wish, and return at once. Asking for what already holds is no error."""
+    if workspace.team_id != caller.team.id:
+        raise NotFound("Your team has no such workspace.")
+    caller.require("write", workspace.id)
+    return _request(caller, workspace, action, "")
+
+
+def force(caller: Caller, workspace: Workspace, action: Action) -> Workspace:
+    """For admins, on any team's workspace."""
+    caller.require("admin")
+    return _request(caller, workspace, action, f"A Roost admin asked to {action} it.")
+
+
+def wake(caller: Caller | None, workspace: Workspace, *, exporting: bool = False) -> Workspace:
+    """For a use of the workspace, whose right the caller has checked. A stopped workspace stays stopped.
+
+    The exception is an export under a spent budget, when its team could not start it to get at the files.
+    """
+    with changing(workspace, caller) as change:
+        change.require_present()
+        if is_off(change.workspace) and not (exporting and budgets.exhausted(workspace.team_id, workspace.key_id)):
+            raise not_running(change.workspace)
+        run(change, "Woken by use.", exporting=exporting)
+    return change.workspace
+
+
+def run(change: Change, reason: str = "", *, exporting: bool = False) -> None:
+    workspace = change.workspace
+    moves.require_reachable(change)
+    if workspace.wanted != State.RUNNING:
+        offers.require_allowed(workspace)
+        if workspace.state not in AWAKE and workspace.memory != Memory.RESIDENT:
+            capacity.require_room(workspace.host, workspace.memory_mib)
+        workspace.exporting = exporting
+    if not exporting:
+        budgets.refuse_if_spent(workspace.team_id, workspace.key_id)
+        workspace.exporting = False
+    keep(change)
+    change.want(State.RUNNING, reason)
+
+
+def keep(change: Change) -> None:
+    """Call off a scheduled deletion."""
+    if change.workspace.delete_at:
+        change.workspace.delete_at = None
+        change.note("deletion", "It will no longer be deleted.")
+
+
+def is_off(workspace: Workspace) -> bool:
+    """Whether it has no processes, or is about to have none, and nobody has asked it to start."""
+    return workspace.wanted in OFF
+
+
+def not_running(workspace: Workspace) -> Conflict:
+    why = f" {workspace.reason}" if workspace.reason else ""
+    return Conflict(f"The workspace is {workspace.wanted}.{why} Start it first.", code="not_running")
+
+
+def _request(caller: Caller, workspace: Workspace, action: Action, reason: str) -> Workspace:
+    with changing(workspace, caller) as change:
+        current, goal = change.workspace, GOALS[action]
+        if action != "delete":
+            change.require_present()
+            moves.require_reachable(change)
+        if action in ("suspend", "resume") and is_off(current):
+            message = f"A workspace that is {current.wanted} has no memory to {action}. Start it instead."
+            raise Conflict(message, code="illegal_state")
+        if goal != current.wanted:
+            audit.record(caller, f"workspace.{action}", current.name, team=current.team, id=current.id)
+        if goal != State.RUNNING:
+            change.want(goal, reason)
+        elif current.wanted != State.RUNNING:
+            run(change, reason)
+    return change.workspace

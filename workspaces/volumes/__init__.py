@@ -1,0 +1,1 @@
+"""Volumes, which are disks that outlive workspaces, and their attachments to workspaces."""
