@@ -144,3 +144,8 @@ async def json_lines(events: AsyncGenerator[BaseModel, None]) -> StreamingHttpRe
                 yield json.dumps({"type": "error", **error.as_json()}).encode() + b"\n"
 
     return StreamingHttpResponse(lines(), content_type=JSON_LINES, headers={"X-Accel-Buffering": "no"})
+
+
+async def refuse_socket(scope: Scope, receive: Receive, send: Send) -> None:
+    """Turn a WebSocket away before its handshake ends."""
+    await send({"type": "websocket.close"})

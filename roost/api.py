@@ -15,7 +15,7 @@ from accounts.auth import BearerAuth
 from accounts.callers import Caller
 from billing import throttle
 from common.errors import Invalid, RoostError, Unauthenticated, Unavailable
-from roost.handlers import refusal
+from roost.web.handlers import refusal
 from workspaces.agent import guests
 
 log = logging.getLogger(__name__)

@@ -175,7 +175,7 @@ def doctor(layout: Layout) -> None:
 @click.argument("destination")
 def backup(layout: Layout, destination: str) -> None:
     """Copy the database, disks, volumes and keys to a new folder or s3://BUCKET/PREFIX. Workspaces keep running."""
-    from roost.backups import commands
+    from roost.host.backups import commands
 
     with _as_root():
         commands.backup(layout, destination)
@@ -186,7 +186,7 @@ def backup(layout: Layout, destination: str) -> None:
 @click.argument("source")
 def restore(layout: Layout, source: str) -> None:
     """Fill an empty data folder from a backup, checking every checksum."""
-    from roost.backups import commands
+    from roost.host.backups import commands
 
     with _as_root():
         commands.restore(layout, source)

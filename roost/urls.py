@@ -2,7 +2,7 @@ from django.urls import include, path
 
 from roost import admin
 from roost.api import api
-from roost.monitoring import health, metrics
+from roost.web import health, metrics
 
 urlpatterns = [
     path("api/v1/", api.urls),

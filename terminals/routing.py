@@ -5,14 +5,9 @@ from typing import Any
 from channels.routing import URLRouter
 from django.urls import path, re_path
 
-from common.streams import Receive, Scope, Send
+from common.streams import refuse_socket
 from terminals import tunnels
 from terminals.consumers import MemberSocket, SharedSocket
-
-
-async def _refuse(scope: Scope, receive: Receive, send: Send) -> None:
-    await send({"type": "websocket.close"})
-
 
 _route: Any = path  # Django's types know only of views
 
@@ -23,4 +18,4 @@ urlpatterns = [
     _route("ws/workspaces/<str:workspace>/ports/<int:port>", tunnels.port),
 ]
 
-application = URLRouter([*urlpatterns, re_path("", _refuse)])  # type: ignore[arg-type]
+application = URLRouter([*urlpatterns, re_path("", refuse_socket)])  # type: ignore[arg-type]

@@ -1,1 +1,1 @@
-"""Setting up a host and keeping its processes alive. Nothing here imports Django."""
+"""Setting up a host, keeping its processes alive, and backing it up."""

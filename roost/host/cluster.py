@@ -15,8 +15,7 @@ from machines.layout import FORMAT, Layout
 from machines.network import authority
 from machines.peers import door, tls
 from machines.peers.tokens import Token
-from roost import release
-from roost.host import databases, environment, services, users
+from roost.host import databases, environment, release, services, users
 from roost.host.errors import HostError
 from roost.host.supervisor import Supervisor
 

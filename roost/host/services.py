@@ -42,7 +42,7 @@ def egress(layout: Layout) -> Program:
 
 
 def web(settings: Mapping[str, str], address: str, port: int) -> Program:
-    return _python("web", users.WEB, settings, "roost.server", "--host", address, "--port", str(port))
+    return _python("web", users.WEB, settings, "roost.web.server", "--host", address, "--port", str(port))
 
 
 def ssh(settings: Mapping[str, str], address: str) -> Program:
@@ -50,7 +50,7 @@ def ssh(settings: Mapping[str, str], address: str) -> Program:
 
 
 def door(settings: Mapping[str, str], plan: Mapping[str, Any]) -> Program:
-    return _python("door", users.DOOR, {**settings, "DOOR_PLAN": json.dumps(plan)}, "roost.door")
+    return _python("door", users.DOOR, {**settings, "DOOR_PLAN": json.dumps(plan)}, "roost.host.peer_gateway")
 
 
 def archive(folder: Path, socket: Path) -> Program:

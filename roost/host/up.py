@@ -179,7 +179,7 @@ def _prepare_database(layout: Layout, supervisor: Supervisor, settings: dict[str
     api_key = environment.read_client(layout).get("ROOST_API_KEY")
     result = layout.secrets / "bootstrap.json"
     job = services.once(
-        "Preparing the database", settings, "roost.prepare", str(result), *["--new-key"] * (not api_key)
+        "Preparing the database", settings, "roost.host.prepare", str(result), *["--new-key"] * (not api_key)
     )
     job.run(supervisor.log("prepare"), PREPARE_TIMEOUT_S)
     credentials = {"api_key": api_key} | json.loads(result.read_text())

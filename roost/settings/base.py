@@ -70,7 +70,7 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [_assets / "static"]
 SERVESTATIC_USE_FINDERS = True
 
-DATABASES = {"default": env.db_url("DATABASE_URL", default="postgres:///roost", engine="roost.postgres")}
+DATABASES = {"default": env.db_url("DATABASE_URL", default="postgres:///roost", engine="common.postgres")}
 DATABASES["default"].setdefault("OPTIONS", {})["prepare_threshold"] = 5  # for common.prepared alone
 DATABASES["default"]["OPTIONS"]["pool"] = {
     "min_size": 1,

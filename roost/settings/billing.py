@@ -14,4 +14,4 @@ CELERY_BEAT_SCHEDULE |= {
     for name, every_s in {"check_budgets": 5, "close_invoices": 900}.items()
 }
 
-FORMAT_MODULE_PATH = "roost.formats"
+FORMAT_MODULE_PATH = "roost.settings.formats"

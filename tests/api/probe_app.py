@@ -6,7 +6,7 @@ import json
 import sys
 from collections import Counter
 
-from roost.server import Server
+from roost.web.server import Server
 
 BLOCK = bytes(64 * 1024)
 progress = Counter()

@@ -9,8 +9,8 @@ from django.utils import timezone
 
 from accounts.models import Team
 from billing.models import Interval
-from roost.backups import restoring
-from roost.backups.catalogue import Catalogue
+from roost.host.backups import restoring
+from roost.host.backups.catalogue import Catalogue
 from workspaces.hosts import drains, loss
 from workspaces.lifecycle import deletion, timers
 from workspaces.lifecycle.states import State

@@ -1,4 +1,4 @@
-"""The door process: `python -m roost.door`. It follows the roster in the database, and answers machines that join."""
+"""The door process: `python -m roost.host.peer_gateway`. It follows the roster in the database, and answers machines that join."""
 
 import asyncio
 import json
@@ -19,7 +19,7 @@ from common.db import db  # noqa: E402
 from common.errors import Conflict, Forbidden, RoostError  # noqa: E402
 from machines.network import authority  # noqa: E402
 from machines.peers.door import RELAY, Door, Message, Peer  # noqa: E402
-from roost import release  # noqa: E402
+from roost.host import release  # noqa: E402
 from workspaces.hosts import membership  # noqa: E402
 from workspaces.models import Host  # noqa: E402
 

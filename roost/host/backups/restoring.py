@@ -10,8 +10,8 @@ from django.utils import timezone
 from accounts import audit
 from machines import archive, store
 from machines.archive import Bucket
-from roost.backups.catalogue import Catalogue
-from roost.backups.saving import IN_ARCHIVE
+from roost.host.backups.catalogue import Catalogue
+from roost.host.backups.saving import IN_ARCHIVE
 from workspaces.lifecycle.states import Memory, State
 from workspaces.lifecycle.transitions import changing
 from workspaces.models import Host, Volume, Workspace

@@ -15,9 +15,9 @@ from machines.artifacts import cache, images
 from machines.errors import MachineError
 from machines.images import collection
 from machines.runtimes.base import Status
-from roost.backups import database
-from roost.backups.catalogue import DATABASE, KEYS, Catalogue
 from roost.host import environment
+from roost.host.backups import database
+from roost.host.backups.catalogue import DATABASE, KEYS, Catalogue
 from workspaces.lifecycle.states import GONE, State
 from workspaces.models import Copy, Volume, Workspace
 from workspaces.models.workspaces import PRESENT

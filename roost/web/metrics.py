@@ -15,8 +15,8 @@ from prometheus_client.core import GaugeMetricFamily
 from accounts import callers
 from common.db import db
 from common.errors import RoostError
-from roost.handlers import refusal
-from roost.monitoring import health
+from roost.web import health
+from roost.web.handlers import refusal
 from workspaces.lifecycle.states import PASSING, State
 from workspaces.models import Host, Volume, Workspace
 

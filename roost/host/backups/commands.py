@@ -11,9 +11,8 @@ from django.core.management import call_command
 from django.db import connection
 
 from machines.layout import Layout
-from roost import prepare
-from roost.backups import catalogue, database
-from roost.host import cluster, databases, environment, folders, up
+from roost.host import cluster, databases, environment, folders, prepare, up
+from roost.host.backups import catalogue, database
 from roost.host.console import say
 from roost.host.errors import HostError
 
@@ -32,7 +31,7 @@ def backup(layout: Layout, place: str) -> None:
             raise HostError(f"Roost is stopped, so set {' and '.join(lacking)} as for `roost up`.")
     reached = contextlib.nullcontext(environment.in_use(layout)) if running else up.databases_only(layout)
     with reached as settings, _django(settings):
-        from roost.backups.saving import Backup
+        from roost.host.backups.saving import Backup
 
         made = Backup(bucket, say)
         made.make()
@@ -60,7 +59,7 @@ def restore(layout: Layout, place: str) -> None:
                 listed.load(bucket, catalogue.DATABASE, dump)
                 database.restore(settings["DATABASE_URL"], dump)
             with _django(settings):
-                from roost.backups import restoring
+                from roost.host.backups import restoring
 
                 prepare.refuse_newer_database()
                 call_command("migrate", interactive=False, verbosity=0)

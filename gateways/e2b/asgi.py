@@ -1,14 +1,14 @@
-"""Serves the requests that `gateways.e2b.routing` has picked out."""
+"""The ASGI entry of the E2B gateway: the requests that `gateways.e2b.routing` has picked out."""
 
 from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest, HttpResponseBase
 
 from accounts import callers
 from common.db import db
-from common.streams import Receive, RequestBody, Scope, Send
+from common.streams import Receive, RequestBody, Scope, Send, refuse_socket
 from gateways.e2b import ports, routing, tokens, wire
 from gateways.e2b.envd import access
-from roost.handlers import ApiHandler
+from roost.web.handlers import ApiHandler
 
 
 class E2bHandler(ApiHandler):
@@ -46,6 +46,6 @@ async def application(scope: Scope, receive: Receive, send: Send, target: routin
     if target.is_users_own:
         await ports.application(scope, receive, send)
     elif scope["type"] == "websocket":
-        await send({"type": "websocket.close"})
+        await refuse_socket(scope, receive, send)
     else:
         await _handler(scope, receive, send)

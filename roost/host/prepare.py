@@ -1,4 +1,4 @@
-"""Brings the database up to date for `roost up`: `python -m roost.prepare RESULT_FILE [--new-key]`.
+"""Brings the database up to date for `roost up`: `python -m roost.host.prepare RESULT_FILE [--new-key]`.
 
 The steps share one process, because loading Django takes longer than all of them.
 """

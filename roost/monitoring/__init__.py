@@ -1,1 +1,0 @@
-"""What an operator watches: health, metrics and the log of requests."""
