@@ -9,8 +9,8 @@ import argparse
 import statistics
 
 from machines import shell
-from tests.network.guests import ALLOWLIST, Guest
-from tests.network.world import ALLOWED, World, build_images
+from tests.networking.guests import ALLOWLIST, Guest
+from tests.networking.world import ALLOWED, World, build_images
 from tests.support import temporary_workspace
 
 REPEATS = 5

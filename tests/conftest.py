@@ -18,11 +18,19 @@ from tests.support.stack import Stack
 
 LAYOUT = scratch.new_layout()
 """For the Django inside the test process. A stack has a data folder and databases of its own."""
-BY_RUNTIME = ("guest", "runtimes", "snapshots")
+BY_RUNTIME = ("guest", "machines/runtimes", "workspaces/snapshots")
+HEAVY = {"browser", "host", "image_stack", "own_stack", "stack", "world"}
+"""The fixtures that `--quick` does without. A test that starts a Roost in another way has the mark `heavy`."""
 
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also run the slow tests, and every runtime")
+    parser.addoption("--quick", action="store_true", help="run only the tests that start no guest and no browser")
+
+
+def pytest_configure(config):
+    if config.getoption("--quick"):
+        Stack.start = lambda *_: pytest.fail("This test starts a Roost. Mark it `heavy`, and --quick leaves it out.")
 
 
 def set_up_django():
@@ -44,14 +52,18 @@ set_up_django()  # not in a hook: the conftest of a folder named on the command 
 def pytest_itemcollected(item):
     """A folder's tests share costly fixtures, so one process runs them all, or all of one runtime."""
     runtime = item.callspec.params.get("runtime") if hasattr(item, "callspec") else None
-    folder = item.path.relative_to(CODE / "tests").parts[0]
+    folder = item.path.parent.relative_to(CODE / "tests").as_posix()
     item.add_marker(pytest.mark.xdist_group(f"{folder}-{runtime}" if folder in BY_RUNTIME and runtime else folder))
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--all"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    def is_wanted(item):
+        if config.getoption("--quick") and (HEAVY.intersection(item.fixturenames) or item.get_closest_marker("heavy")):
+            return False
+        return config.getoption("--all") or not item.get_closest_marker("slow")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 def pytest_generate_tests(metafunc):

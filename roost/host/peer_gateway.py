@@ -1,4 +1,4 @@
-"""The door process: `python -m roost.host.peer_gateway`. It follows the roster in the database, and answers machines that join."""
+"""The peer gateway's process, `door`. It follows the roster in the database, and answers machines that join."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""What OpenSSH's client never sends. tests/ssh covers what it does."""
+"""What OpenSSH's client never sends. tests/terminals/ssh covers what it does."""
 
 import struct
 

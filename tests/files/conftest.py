@@ -1,1 +1,0 @@
-from tests.pages.conftest import dashboard, signed_in_state, team  # noqa: F401

@@ -1,0 +1,28 @@
+import secrets
+
+import pytest
+
+from tests.roost.recovery import host
+
+METRICS_TOKEN = secrets.token_hex(16)
+
+
+@pytest.fixture(scope="package")
+def shared_victim():
+    with host.own_stack(env={"ROOST_KEEP_ORPHANS_S": "3600", "ROOST_METRICS_TOKEN": METRICS_TOKEN}) as stack:
+        yield stack
+
+
+@pytest.fixture
+def stack(shared_victim):
+    """Not the session's, since these tests kill its processes."""
+    if not shared_victim.running:
+        shared_victim.start()
+    host.wait_ready(shared_victim)
+    return shared_victim
+
+
+@pytest.fixture
+def api(stack):
+    with stack.client() as client:
+        yield client
