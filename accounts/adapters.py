@@ -12,7 +12,7 @@ from django.http import HttpRequest
 from accounts import invitations
 from accounts.models import Invitation, User
 
-_OBVIOUS = {"account/messages/logged_in.txt", "account/messages/logged_out.txt"}
+_HIDDEN_MESSAGES = {"account/messages/logged_in.txt", "account/messages/logged_out.txt"}
 
 
 class AccountAdapter(DefaultAccountAdapter):
@@ -20,7 +20,7 @@ class AccountAdapter(DefaultAccountAdapter):
         return False
 
     def add_message(self, request: HttpRequest, level: int, message_template: str = "", *args: Any, **kw: Any) -> None:
-        if message_template not in _OBVIOUS:
+        if message_template not in _HIDDEN_MESSAGES:
             super().add_message(request, level, message_template, *args, **kw)
 
 

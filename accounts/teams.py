@@ -19,19 +19,19 @@ first_team_created = Signal()
 @transaction.atomic
 def create_user_with_team(email: str, password: str | None, team_name: str) -> tuple[User, Team]:
     user = User.objects.create_user(email, password)
-    return user, _found(user, team_name)
+    return user, _create_with_owner(user, team_name)
 
 
 @transaction.atomic
 def create(caller: Caller, name: str) -> Team:
     """Only for admins, since each team has a quota of its own."""
     caller.require("admin")
-    team = _found(caller.user, name)
+    team = _create_with_owner(caller.user, name)
     audit.record(caller, "team.create", name, team=team)
     return team
 
 
-def _found(owner: User, name: str) -> Team:
+def _create_with_owner(owner: User, name: str) -> Team:
     team = Team.objects.create(name=name)
     Membership.objects.create(team=team, user=owner, role=Role.OWNER)
     return team
@@ -64,7 +64,7 @@ def set_role(caller: Caller, user_id: UUID, role: str) -> Membership:
     require_may_grant(caller, role)
     membership = _locked_membership(caller.team, user_id)
     if role != Role.OWNER:
-        _step_down(membership)
+        _give_up_ownership(membership)
     audit.record(caller, "member.set_role", membership.user.email, role=role, was=membership.role)
     membership.role = role
     membership.save(update_fields=["role"])
@@ -77,7 +77,7 @@ def remove(caller: Caller, user_id: UUID) -> None:
     if caller.key or user_id != caller.user.id:
         caller.require("manage")
     membership = _locked_membership(caller.team, user_id)
-    _step_down(membership)
+    _give_up_ownership(membership)
     caller.team.keys.filter(user_id=user_id, revoked_at=None).update(revoked_at=timezone.now())
     audit.record(caller, "member.remove", membership.user.email)
     membership.delete()
@@ -91,7 +91,7 @@ def _locked_membership(team: Team, user_id: UUID) -> Membership:
     return membership
 
 
-def _step_down(membership: Membership) -> None:
+def _give_up_ownership(membership: Membership) -> None:
     """An owner who goes leaves another behind, and no invitation to come back by."""
     team = membership.team
     if membership.role == Role.OWNER and not team.memberships.filter(role=Role.OWNER).exclude(pk=membership.pk):

@@ -27,14 +27,14 @@ log = logging.getLogger(__name__)
 MAX_BUDGETS_PER_TEAM = 1000
 
 
-def reached() -> QuerySet[Budget]:
+def reached(since: datetime | None = None) -> QuerySet[Budget]:
     """A mark from an earlier month does not count, so the first of the month lifts every cap by itself."""
-    return Budget.objects.filter(reached_at__gte=periods.midnight(periods.this_month()))
+    return Budget.objects.filter(reached_at__gte=since or periods.midnight(periods.this_month()))
 
 
 @Prepared
 def _reached_by(team_id: UUID, key_id: UUID | None, since: datetime) -> QuerySet[Budget]:
-    return Budget.objects.filter(Q(key=None) | Q(key=key_id), team_id=team_id, reached_at__gte=since)
+    return reached(since).filter(Q(key=None) | Q(key=key_id), team_id=team_id)
 
 
 def exhausted(team_id: UUID, key_id: UUID | None) -> Budget | None:
@@ -72,7 +72,7 @@ def spending(team_id: UUID) -> defaultdict[UUID | None, Decimal]:
 
 def create(caller: Caller, team: Team, *, key_id: UUID | None = None, **values: Any) -> Budget:
     budget = Budget(team=team)
-    _admit(caller, budget, values)
+    _validate(caller, budget, values)
     with transaction.atomic():
         _lock(team.id)
         if team.budgets.count() >= MAX_BUDGETS_PER_TEAM:
@@ -83,7 +83,7 @@ def create(caller: Caller, team: Team, *, key_id: UUID | None = None, **values: 
 
 def change(caller: Caller, budget: Budget, **values: Any) -> Budget:
     """Raising a spent budget lifts its cap at once."""
-    _admit(caller, budget, values)
+    _validate(caller, budget, values)
     with transaction.atomic():
         return _save(caller, _locked(caller, budget), "budget.change", values)
 
@@ -105,7 +105,7 @@ def _require_may_change(caller: Caller, budget: Budget) -> None:
         raise Forbidden("A Roost admin set this budget, and only an admin can change it.", code="budget_locked")
 
 
-def _admit(caller: Caller, budget: Budget, values: dict[str, Any]) -> None:
+def _validate(caller: Caller, budget: Budget, values: dict[str, Any]) -> None:
     """Before any lock is taken, since looking up the webhook's host can take seconds."""
     _require_may_change(caller, budget)
     if values.get("locked"):
@@ -133,7 +133,7 @@ def _save(caller: Caller, budget: Budget, action: str, values: dict[str, Any]) -
     # A webhook's URL is often its own password, so it stays out of the trail.
     facts = {"amount": plain(budget.amount), "grace_s": budget.grace_s, "locked": budget.locked}
     audit.record(caller, action, str(budget), team=budget.team, **facts)
-    _judge(budget, spending(budget.team_id)[budget.key_id])
+    _evaluate(budget, spending(budget.team_id)[budget.key_id])
     return budget
 
 
@@ -145,12 +145,12 @@ def check_all() -> None:
                 _lock(team_id)
                 spent = spending(team_id)
                 for budget in Budget.objects.filter(team_id=team_id):
-                    _judge(budget, spent[budget.key_id])
+                    _evaluate(budget, spent[budget.key_id])
         except Exception:
             log.exception("Could not check the budgets of team %s", team_id)
 
 
-def _judge(budget: Budget, spent: Decimal) -> None:
+def _evaluate(budget: Budget, spent: Decimal) -> None:
     """Mark or lift the cap, and owe an alert for the highest threshold crossed."""
     is_spent = spent >= budget.amount
     if is_spent != (budget.state != "ok"):

@@ -24,7 +24,7 @@ from common.lookup import found
 
 log = logging.getLogger(__name__)
 
-SETTLE = timedelta(hours=1)
+CLOSE_DELAY = timedelta(hours=1)
 """How long after a month's end beat waits, so that a host that died near midnight is noticed first."""
 
 
@@ -44,7 +44,7 @@ def close_due() -> None:
     """For beat. One team's failure does not hold up the others, and the next run tries it again."""
     for team in Team.objects.order_by("created_at"):
         try:
-            _close_before(None, team, periods.month_of(periods.now() - SETTLE))
+            _close_before(None, team, periods.month_of(periods.now() - CLOSE_DELAY))
         except Exception:
             log.exception("Could not close the invoices of team %s", team.id)
 

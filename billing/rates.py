@@ -44,7 +44,7 @@ UNITS: dict[str, Unit] = {
 
 
 @dataclass(frozen=True)
-class Stretch:
+class PricePeriod:
     """A time in which no price changes."""
 
     start: datetime
@@ -52,21 +52,21 @@ class Stretch:
     prices: dict[str, Decimal]
 
 
-def stretches(start: datetime, end: datetime, also_cut_at: Iterable[datetime] = ()) -> list[Stretch]:
+def price_periods(start: datetime, end: datetime, also_cut_at: Iterable[datetime] = ()) -> list[PricePeriod]:
     if start >= end:
         return []
     known = list(Rate.objects.filter(starts_at__lt=end).order_by("starts_at"))
     cuts = {start, end, *also_cut_at, *(rate.starts_at for rate in known)}
     free = dict.fromkeys(UNITS, Decimal(0))
     return [
-        Stretch(since, until, free | {rate.resource: rate.price for rate in known if rate.starts_at <= since})
+        PricePeriod(since, until, free | {rate.resource: rate.price for rate in known if rate.starts_at <= since})
         for since, until in pairwise(sorted(cut for cut in cuts if start <= cut <= end))
     ]
 
 
 def current() -> dict[str, Decimal]:
     now = periods.now()
-    return stretches(now, now + timedelta(seconds=1))[0].prices
+    return price_periods(now, now + timedelta(seconds=1))[0].prices
 
 
 def hourly_price(cpu: int, memory_mib: int, disk_gib: int) -> Decimal:

@@ -14,18 +14,19 @@ from django.db.models import Func, Q, QuerySet, TextField
 from accounts.models import ApiKey, Team, User
 from billing import periods, rates
 from billing.models import Interval, Resource
-from billing.rates import UNITS, Stretch
+from billing.rates import UNITS, PricePeriod
 
 Grouping = Literal["day", "workspace", "user", "key", "label", "team"]
 MAX_LABELS = 200
 
 # The database only adds whole numbers; every price is applied in Python, in Decimal.
 _SUMS = """
-    SELECT stretch.number, {group}, {name},
+    SELECT price_period.number, {group}, {name},
            sum(vcpu * seconds), sum(memory_mib * seconds), sum(storage_gib * seconds),
            sum(saved_vcpu * seconds), sum(saved_memory_mib * seconds)
     FROM billing_interval
-    JOIN unnest(%(starts)s::timestamptz[], %(ends)s::timestamptz[]) WITH ORDINALITY AS stretch (since, until, number)
+    JOIN unnest(%(starts)s::timestamptz[], %(ends)s::timestamptz[]) WITH ORDINALITY
+        AS price_period (since, until, number)
       ON started_at < until AND (ended_at > since OR ended_at IS NULL),
     LATERAL (SELECT date_part('epoch', least(ended_at, until) - greatest(started_at, since))::bigint) AS t (seconds)
     WHERE started_at < %(end)s AND (ended_at > %(start)s OR ended_at IS NULL) {conditions}
@@ -63,13 +64,13 @@ class Tally:
     id: str | None = None
     name: str = ""
     used: defaultdict[tuple[str, Decimal], int] = field(default_factory=lambda: defaultdict(int))
-    spared: defaultdict[tuple[str, Decimal], int] = field(default_factory=lambda: defaultdict(int))
+    avoided: defaultdict[tuple[str, Decimal], int] = field(default_factory=lambda: defaultdict(int))
 
-    def add(self, stretch: Stretch, sums: list[Decimal]) -> None:
-        for amounts, part in ((self.used, sums[:3]), (self.spared, sums[3:])):
+    def add(self, period: PricePeriod, sums: list[Decimal]) -> None:
+        for amounts, part in ((self.used, sums[:3]), (self.avoided, sums[3:])):
             for resource, amount in zip(UNITS, part, strict=False):
                 if amount:
-                    amounts[resource, stretch.prices[resource]] += int(amount)
+                    amounts[resource, period.prices[resource]] += int(amount)
 
     def metered(self, resource: str) -> int:
         return sum(amount for (name, _), amount in self.used.items() if name == resource)
@@ -84,7 +85,7 @@ class Tally:
     @property
     def saved(self) -> Decimal:
         """What the time spent suspended would have cost in CPU and memory."""
-        return _cost(self.spared)
+        return _cost(self.avoided)
 
     @property
     def figures(self) -> dict[str, Any]:
@@ -100,8 +101,8 @@ class Tally:
 
 def total(query: Query) -> Tally:
     tally = Tally()
-    for stretch, _, _, sums in _sums(query):
-        tally.add(stretch, sums)
+    for period, _, _, sums in _sums(query):
+        tally.add(period, sums)
     return tally
 
 
@@ -110,10 +111,10 @@ def grouped(query: Query, by: Grouping, label: str = "") -> list[Tally]:
     if by == "day":
         return _days(query)
     tallies: dict[str | None, Tally] = {}
-    for stretch, group, name, sums in _sums(query, by=by, label=label):
+    for period, group, name, sums in _sums(query, by=by, label=label):
         tally = tallies.setdefault(group, Tally(group))
         tally.name = name or group or "(none)"
-        tally.add(stretch, sums)
+        tally.add(period, sums)
     if by in _NAMES:
         model, attribute = _NAMES[by]
         for key, name in model.objects.filter(pk__in=tallies.keys() - {None}).values_list("pk", attribute):
@@ -140,26 +141,26 @@ def _days(query: Query) -> list[Tally]:
     first, last = query.start.date(), (query.end - timedelta(seconds=1)).date()
     days = [first + timedelta(days=number) for number in range((last - first).days + 1)]
     tallies = {day: Tally(day.isoformat(), day.isoformat()) for day in days}
-    for stretch, _, _, sums in _sums(query, cuts=tuple(map(periods.midnight, days))):
-        tallies[stretch.start.date()].add(stretch, sums)
+    for period, _, _, sums in _sums(query, cuts=tuple(map(periods.midnight, days))):
+        tallies[period.start.date()].add(period, sums)
     return list(tallies.values())
 
 
 def _sums(
     query: Query, *, by: str = "", label: str = "", cuts: tuple[datetime, ...] = ()
-) -> Iterator[tuple[Stretch, str | None, str | None, list[Decimal]]]:
+) -> Iterator[tuple[PricePeriod, str | None, str | None, list[Decimal]]]:
     end = min(query.end, periods.now())
-    stretches = rates.stretches(query.start, end, cuts)
+    price_periods = rates.price_periods(query.start, end, cuts)
     sql = _SUMS.format(
         group=_GROUPS.get(by, "NULL::text"),
         name="(array_agg(name ORDER BY id DESC))[1]" if by == "workspace" else "NULL",
         conditions="".join(f" AND {column} = %({column})s" for column in query.ids),
     )
-    times = {"starts": [s.start for s in stretches], "ends": [s.end for s in stretches]}
+    times = {"starts": [s.start for s in price_periods], "ends": [s.end for s in price_periods]}
     with connection.cursor() as cursor:
         cursor.execute(sql, {**query.ids, **times, "start": query.start, "end": end, "label": label})
         for number, group, name, *sums in cursor:
-            yield stretches[number - 1], group, name, sums
+            yield price_periods[number - 1], group, name, sums
 
 
 def _cost(amounts: dict[tuple[str, Decimal], int]) -> Decimal:

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-async def first(*rivals: Coroutine[Any, Any, T]) -> T:
+async def first(*coroutines: Coroutine[Any, Any, T]) -> T:
     """The result or the exception of whichever ends first. The others have been cancelled when this returns."""
-    tasks = [asyncio.create_task(rival) for rival in rivals]
+    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         return min(done, key=tasks.index).result()

@@ -26,11 +26,11 @@ class Body(Input):
     model_config = ConfigDict(extra="ignore", alias_generator=to_camel, populate_by_name=True)
 
 
-class Fault(RoostError):
+class InternalError(RoostError):
     status, code = 500, "internal_error"
 
 
-def explained(error: Exception) -> RoostError:
+def as_roost_error(error: Exception) -> RoostError:
     match error:
         case RoostError():
             return error
@@ -43,7 +43,7 @@ def explained(error: Exception) -> RoostError:
         case OperationalError():
             return Unavailable("Roost's database does not answer. Try again.", retry_after_s=1)
     log.error("A request through a gateway failed", exc_info=error)
-    return Fault("Roost itself failed. The operator's log has the cause.")
+    return InternalError("Roost itself failed. The operator's log has the cause.")
 
 
 def _invalid(problems: list[Any]) -> Invalid:

@@ -33,7 +33,7 @@ def clean(caller: Caller, wanted: NetworkIn | None, current: Settings | None) ->
     after = {name: value for name, value in (before | changed).items() if value or name == "allow"}
     if after == before:
         return after
-    caller.require("write")  # on the whole team: a key that a guest holds must not open that guest's own cage
+    caller.require("write")  # on the whole team: a key that a guest holds must not loosen that guest's own policy
     if after["mode"] != before["mode"] and after["mode"] != most_closed(after["mode"], most_open):
         message = f"The team's plan allows no network mode more open than {most_open}. Ask a Roost admin."
         raise Forbidden(message, code="network_mode_forbidden")

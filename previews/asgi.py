@@ -1,11 +1,8 @@
 """Serves every host name under the preview wildcard: admits the visitor, wakes the workspace, and passes them on."""
 
 import json
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from urllib.parse import urlencode
-from uuid import UUID
 
 from django.conf import settings
 from django.db import OperationalError
@@ -15,8 +12,9 @@ from django.utils import timezone
 
 from accounts import revocation
 from common import notices, racing
+from common.connection_limit import ConnectionLimit
 from common.db import db
-from common.errors import Forbidden, NotFound, RateLimited, RoostError, Unauthenticated, Unavailable
+from common.errors import Forbidden, NotFound, RoostError, Unauthenticated, Unavailable
 from common.streams import Message, Receive, Scope, Send
 from previews import origins, passes, proxy, visits
 from previews.models import Pass
@@ -28,9 +26,9 @@ from workspaces.agent.guests import Guest
 
 MAX_CONNECTIONS = 256
 """To one workspace. It leaves most of the agent's streams to terminals and commands."""
-_LOOK_EVERY_S = 60
+_POLL_EVERY_S = 60
 
-_connections: Counter[UUID] = Counter()
+connections = ConnectionLimit(MAX_CONNECTIONS, "A workspace's previews take {} connections at a time.", retry_after_s=1)
 
 
 def serves(scope: Scope) -> bool:
@@ -98,7 +96,7 @@ async def _serve(visit: Visit, receive: Receive, reply: _Reply) -> None:
         reply.own_headers = [(b"set-cookie", _cookie(admission.by))]
         if visit.opens_page:  # so that the token stays out of the address bar, where the page could read it
             return await reply.redirect(visit.address.origin + visit.path)
-    with counted(visit.address.workspace_id):
+    with connections.slot(visit.address.workspace_id):
         async with revocation.watching(admission.caller):
             watches = [_until_ended(admission.by)] if admission.by else []
             return await racing.first(_forward(visit, admission, receive, reply), *watches)
@@ -121,7 +119,7 @@ async def _forward(visit: Visit, admission: Admission, receive: Receive, reply: 
     guest = Guest(None if by_link else admission.caller, admission.workspace)
     await guest.wake()
     try:
-        async with calls.begun(guest, "ports.dial", {"port": visit.address.port}) as (upstream, _):
+        async with calls.open_with_retry(guest, "ports.dial", {"port": visit.address.port}) as (upstream, _):
             await proxy.forward(visit.for_guest, receive, reply.from_guest, upstream)
     except RoostError as error:
         if error.code == "econnrefused":
@@ -134,22 +132,9 @@ async def _forward(visit: Visit, admission: Admission, receive: Receive, reply: 
 async def _until_ended(row: Pass) -> None:
     async with notices.subscribe(row.topic) as subscription:
         while True:
-            await subscription.wait(min(_LOOK_EVERY_S, (row.expires_at - timezone.now()).total_seconds()))
+            await subscription.wait(min(_POLL_EVERY_S, (row.expires_at - timezone.now()).total_seconds()))
             with suppress(OperationalError):
                 await db(passes.require_valid, row)
-
-
-@contextmanager
-def counted(workspace_id: UUID) -> Iterator[None]:
-    if _connections[workspace_id] >= MAX_CONNECTIONS:
-        raise RateLimited(f"A workspace's previews take {MAX_CONNECTIONS} connections at a time.", retry_after_s=1)
-    _connections[workspace_id] += 1
-    try:
-        yield
-    finally:
-        _connections[workspace_id] -= 1
-        if not _connections[workspace_id]:
-            del _connections[workspace_id]
 
 
 def _cookie(row: Pass) -> bytes:

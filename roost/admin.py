@@ -56,8 +56,11 @@ class Site(admin.AdminSite):
         return [
             path("", self.admin_view(self.index), name="index"),
             *(
-                path(f"{str(model._meta.verbose_name_plural).lower().replace(' ', '-')}/", include(panel.urls))
-                for model, panel in self._registry.items()
+                path(
+                    f"{str(model._meta.verbose_name_plural).lower().replace(' ', '-')}/",
+                    include(self.get_model_admin(model).urls),
+                )
+                for _, model, _ in TABS
             ),
         ]
 

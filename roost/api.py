@@ -1,7 +1,6 @@
 """The REST API: its routers, its credentials and its errors."""
 
 import logging
-import pkgutil
 from importlib import import_module
 from typing import Any
 
@@ -10,7 +9,6 @@ from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
-import workspaces.api
 from accounts.auth import BearerAuth
 from accounts.callers import Caller
 from billing import throttle
@@ -21,7 +19,23 @@ from workspaces.agent import guests
 log = logging.getLogger(__name__)
 
 ROUTERS = [
-    *(f"workspaces.api.{module.name}" for module in pkgutil.iter_modules(workspaces.api.__path__)),
+    "workspaces.api.admin",
+    "workspaces.api.capacity",
+    "workspaces.api.code",
+    "workspaces.api.commands",
+    "workspaces.api.events",
+    "workspaces.api.files",
+    "workspaces.api.git",
+    "workspaces.api.hosts",
+    "workspaces.api.images",
+    "workspaces.api.leases",
+    "workspaces.api.network",
+    "workspaces.api.rescue",
+    "workspaces.api.services",
+    "workspaces.api.setup",
+    "workspaces.api.snapshots",
+    "workspaces.api.volumes",
+    "workspaces.api.workspaces",
     "accounts.api",
     "billing.api",
     "networking.api",
@@ -29,6 +43,7 @@ ROUTERS = [
     "terminals.ssh.api",
     "previews.api",
 ]
+"""The modules whose `router` is served. Their order is that of the OpenAPI document."""
 
 _ERROR_SCHEMA = {
     "type": "object",

@@ -12,8 +12,8 @@ from common.racing import first
 from guest.wire import Message
 from machines.relay.client import Stream
 from terminals import protocol
-from terminals.flow import Typed, Window
-from workspaces.agent.guests import PATIENCE_S, Guest, Interrupted
+from terminals.flow import InputBuffer, OutputWindow
+from workspaces.agent.guests import RECONNECT_TIMEOUT_S, Guest, Interrupted
 from workspaces.agent.replies import checked
 from workspaces.lifecycle import requests
 from workspaces.lifecycle.states import GONE, State
@@ -33,15 +33,15 @@ class Bridge:
     def __init__(
         self, client: Client, caller: Caller, workspace: Workspace, options: protocol.Options, *, writable: bool
     ) -> None:
-        self.window = Window()
+        self.window = OutputWindow()
         self._client, self._caller, self._workspace, self._options = client, caller, workspace, options
         self._writable = writable
-        self._typed = Typed()
-        self._news = notices.Subscription()
+        self._input = InputBuffer()
+        self._notices = notices.Subscription()
         self._wants_it_awake = options.wake and writable
         self._attached = asyncio.Event()
-        self._cut_at: float | None = None
-        self._told = ""
+        self._interrupted_at: float | None = None
+        self._last_status = ""
 
     async def type(self, keys: bytes) -> None:
         """Keys wake a suspended workspace and then reach its shell. Those for a stopped one are dropped."""
@@ -49,27 +49,27 @@ class Bridge:
             return
         if not (self._attached.is_set() or self._wants_it_awake):
             self._wants_it_awake = True
-            self._news.wake()
-        await self._typed.put(keys)
+            self._notices.wake()
+        await self._input.put(keys)
 
     def resize(self, cols: int, rows: int) -> None:
         if self._writable:
             self._options.cols, self._options.rows = cols, rows
-            self._typed.put_size(cols, rows)
+            self._input.put_size(cols, rows)
 
     async def run(self) -> int:
         """Returns the shell's exit code."""
-        async with notices.subscribe(self._workspace.topic) as self._news:
+        async with notices.subscribe(self._workspace.topic) as self._notices:
             while True:
                 await self._wait_until_usable()
                 try:
-                    return await first(self._attach(), self._interrupt_when_it_moves())
+                    return await first(self._attach(), self._interrupt_on_state_change())
                 except Interrupted:
-                    self._cut_at = self._cut_at or time.monotonic()
-                    if time.monotonic() - self._cut_at > PATIENCE_S:
+                    self._interrupted_at = self._interrupted_at or time.monotonic()
+                    if time.monotonic() - self._interrupted_at > RECONNECT_TIMEOUT_S:
                         raise
                     if self._is_usable:
-                        await self._news.wait(_RETRY_S)
+                        await self._notices.wait(_RETRY_S)
 
     @property
     def _is_usable(self) -> bool:
@@ -83,22 +83,22 @@ class Bridge:
             await self._reload()
             workspace = self._workspace
             if self._is_usable:
-                if self._cut_at:
-                    await self._say_waiting("Reconnecting to the workspace…")
+                if self._interrupted_at:
+                    await self._report_waiting("Reconnecting to the workspace…")
                 return
-            self._cut_at = None
+            self._interrupted_at = None
             if workspace.state in GONE:
                 raise NotFound("This workspace was deleted.")
             if requests.is_off(workspace):
                 if not self._options.wait:
                     raise requests.not_running(workspace)
-                self._typed.clear()
+                self._input.clear()
                 self._wants_it_awake = False
             elif self._wants_it_awake and (workspace.wanted != State.RUNNING or workspace.exporting):
                 await db(requests.wake, self._caller, workspace)
                 continue
-            await self._say_waiting(self._why_waiting())
-            await self._news.wait()
+            await self._report_waiting(self._why_waiting())
+            await self._notices.wait()
 
     def _why_waiting(self) -> str:
         workspace = self._workspace
@@ -108,16 +108,16 @@ class Bridge:
             return f"{workspace.state.capitalize()}. The terminal opens when the workspace is started."
         return "Suspended. Press any key to wake it." if self._writable else "Suspended."
 
-    async def _say_waiting(self, message: str) -> None:
-        if message != self._told:
-            self._told = message
+    async def _report_waiting(self, message: str) -> None:
+        if message != self._last_status:
+            self._last_status = message
             await self._client.tell({"type": "waiting", "state": self._workspace.state, "message": message})
 
-    async def _interrupt_when_it_moves(self) -> NoReturn:
+    async def _interrupt_on_state_change(self) -> NoReturn:
         """Letting go before the guest is saved means that later keys wait here, where they can wake it."""
         run = self._workspace.run
         while self._workspace.run == run:
-            await self._news.wait()
+            await self._notices.wait()
             await self._reload()
         raise Interrupted("The workspace has changed its state.")
 
@@ -144,12 +144,12 @@ class Bridge:
             await self._client.tell(notice.model_dump())
             if isinstance(notice, protocol.Attached):
                 options.shell, options.offset = notice.shell, notice.offset
-                self._cut_at, self._told, self._wants_it_awake = None, "", False
+                self._interrupted_at, self._last_status, self._wants_it_awake = None, "", False
                 self._attached.set()
         return checked(protocol.Exit, await stream.result()).exit_code
 
     async def _pass_input(self, stream: Stream) -> NoReturn:
         await self._attached.wait()  # a guest that is about to be suspended refuses, and the keys would be lost
         while True:
-            item = await self._typed.get()
+            item = await self._input.get()
             await (stream.send(item) if isinstance(item, bytes) else stream.note(item))

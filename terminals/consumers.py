@@ -2,11 +2,9 @@
 
 import asyncio
 import json
-from collections import Counter
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
-from uuid import UUID
 
 from channels.consumer import get_handler_name
 from channels.generic.websocket import AsyncWebsocketConsumer
@@ -18,8 +16,9 @@ from accounts import revocation, sockets
 from accounts.callers import Caller
 from accounts.pages.forms import parse
 from billing import throttle
+from common.connection_limit import ConnectionLimit
 from common.db import db
-from common.errors import Invalid, RateLimited, RoostError, Unavailable
+from common.errors import Invalid, RoostError, Unavailable
 from common.racing import first
 from guest.wire import Message
 from terminals import protocol, shares
@@ -30,7 +29,7 @@ from workspaces.models import Workspace
 MAX_SOCKETS_PER_WORKSPACE = 64
 TRY_AGAIN_LATER = 1013
 
-_open_sockets: Counter[UUID] = Counter()
+_sockets = ConnectionLimit(MAX_SOCKETS_PER_WORKSPACE, "A workspace has at most {} terminal sockets. Close some.")
 
 
 class TerminalSocket(AsyncWebsocketConsumer):
@@ -96,12 +95,10 @@ class TerminalSocket(AsyncWebsocketConsumer):
     async def _serve(self) -> None:
         await self._admitted.wait()
         assert self._bridge
-        _open_sockets[self.workspace.id] += 1
         try:
-            if _open_sockets[self.workspace.id] > MAX_SOCKETS_PER_WORKSPACE:
-                raise RateLimited(f"A workspace has at most {MAX_SOCKETS_PER_WORKSPACE} terminal sockets. Close some.")
-            async with revocation.watching(self.caller):
-                code = await first(self._bridge.run(), *self.guards())
+            with _sockets.slot(self.workspace.id):
+                async with revocation.watching(self.caller):
+                    code = await first(self._bridge.run(), *self.guards())
         except RoostError as error:
             await self._refuse(error)
         except OperationalError:
@@ -109,10 +106,6 @@ class TerminalSocket(AsyncWebsocketConsumer):
         else:
             await self.tell({"type": "exit", "code": code})
             await self.close(1000, f"The shell exited with code {code}.")
-        finally:
-            _open_sockets.subtract([self.workspace.id])
-            if not _open_sockets[self.workspace.id]:
-                del _open_sockets[self.workspace.id]
 
     async def _refuse(self, error: RoostError) -> None:
         with suppress(TimeoutError):  # a client that has stopped reading is closed all the same

@@ -10,7 +10,7 @@ INPUT_BUFFER_BYTES = 1024 * 1024
 _ITEM_COST_BYTES = 128
 
 
-class Window:
+class OutputWindow:
     """Output that the client has been sent and has not drawn yet."""
 
     def __init__(self) -> None:
@@ -28,7 +28,7 @@ class Window:
         self._acknowledged.set()
 
 
-class Typed:
+class InputBuffer:
     """Keys and resizes on their way to the guest.
 
     There is room for a long paste, because the acknowledgements that let its echo flow come behind it on the socket.

@@ -84,9 +84,9 @@ def _may_still_share(share: Share) -> bool:
 
 
 async def raise_when_ended(share: Share) -> NoReturn:
-    async with notices.subscribe(share.topic) as news:
+    async with notices.subscribe(share.topic) as subscription:
         while (left_s := (share.expires_at - timezone.now()).total_seconds()) > 0:
             if not await db(Share.objects.filter(pk=share.pk).exists):
                 raise Unauthenticated("This link was revoked.")
-            await news.wait(left_s)
+            await subscription.wait(left_s)
     raise Unauthenticated("This link has expired.")

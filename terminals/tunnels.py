@@ -12,14 +12,14 @@ from pydantic import BaseModel, Field, ValidationError
 from accounts import revocation, sockets
 from billing import throttle
 from common.api import Input
+from common.connection_limit import ConnectionLimit
 from common.db import db
 from common.errors import Conflict, Invalid, RoostError
 from common.racing import first
 from common.streams import Receive, Scope, Send
 from guest.wire import Message
-from terminals import conduits
-from terminals.flow import Typed
-from terminals.seats import Seats
+from terminals import piping
+from terminals.flow import InputBuffer
 from workspaces import access
 from workspaces.agent.commands.schemas import Channel, CommandIn, Size
 from workspaces.agent.fields import Timeout
@@ -30,7 +30,7 @@ M = TypeVar("M", bound=BaseModel)
 
 _REQUEST_TIMEOUT_S = 30
 
-_sockets = Seats(256, "A workspace has at most {} command and port sockets. Close some.")
+_sockets = ConnectionLimit(256, "A workspace has at most {} command and port sockets. Close some.")
 
 
 class Request(CommandIn):
@@ -55,7 +55,7 @@ def _parse(shape: type[M], text: str | None) -> M:
 class Socket:
     def __init__(self, receive: Receive, send: Send) -> None:
         self._receive, self._send = receive, send
-        self._input = Typed()
+        self._input = InputBuffer()
         self._channel: Channel = "stdout"
 
     async def listen(self) -> None:
@@ -97,21 +97,21 @@ async def command(scope: Scope, receive: Receive, send: Send) -> None:
     async def run(guest: Guest, socket: Socket) -> None:
         wanted = await socket.request()
         await guest.wake()
-        ended = await conduits.run(guest, wanted.model_dump() | {"stdin": wanted.stdin_bytes}, socket)
+        ended = await piping.run(guest, wanted.model_dump() | {"stdin": wanted.stdin_bytes}, socket)
         await socket.tell({"type": "exit", "code": ended.exit_code, "reason": ended.reason, "message": ended.message})
 
     await _serve(scope, receive, send, run)
 
 
 async def port(scope: Scope, receive: Receive, send: Send) -> None:
-    async def carry(guest: Guest, socket: Socket) -> None:
+    async def forward(guest: Guest, socket: Socket) -> None:
         if QueryDict(scope["query_string"]).get("wake") == "false" and guest.workspace.state != State.RUNNING:
             raise Conflict(f"The workspace is {guest.workspace.state}.", code="not_running")
         await guest.wake()
-        async with conduits.dialled(guest, {"port": scope["url_route"]["kwargs"]["port"]}) as (stream, _):
-            await conduits.carry(stream, socket)
+        async with piping.connect(guest, {"port": scope["url_route"]["kwargs"]["port"]}) as (stream, _):
+            await piping.forward(stream, socket)
 
-    await _serve(scope, receive, send, carry)
+    await _serve(scope, receive, send, forward)
 
 
 async def _serve(scope: Scope, receive: Receive, send: Send, job: Callable[[Guest, Socket], Awaitable[None]]) -> None:
@@ -126,7 +126,7 @@ async def _serve(scope: Scope, receive: Receive, send: Send, job: Callable[[Gues
     async def work() -> None:
         caller.require("use", workspace.id)
         await throttle.check(caller)
-        with _sockets.taken(workspace.id):
+        with _sockets.slot(workspace.id):
             async with revocation.watching(caller):
                 await job(Guest(caller, workspace), socket)
 

@@ -11,8 +11,8 @@ from billing import quota
 from common.db import db
 from common.errors import NotFound
 from gateways.daytona import snapshots
+from gateways.daytona.inputs import SandboxIn
 from gateways.daytona.models import Sandbox
-from gateways.daytona.orders import SandboxIn
 from workspaces import access
 from workspaces.agent.guests import Guest
 from workspaces.images import builds
@@ -64,19 +64,21 @@ def stored(row: Workspace, **changes: object) -> Sandbox:
 
 
 @transaction.atomic
-def create(caller: Caller, order: SandboxIn) -> Sandbox:
+def create(caller: Caller, wanted: SandboxIn) -> Sandbox:
     """Without a workspace, if its image must be built first."""
     caller.require("write")
     quota.lock(caller.team.id)
-    sandbox = Sandbox(team=caller.team, **order.for_sandbox())
-    recipe = order.build_info
-    if recipe and not access.images(caller).filter(name=recipe.image_name).exists():
-        WorkspaceIn(**order.for_workspace(caller))  # a mistake is refused before the build, not after it
-        begun = builds.visible(caller).filter(name=recipe.image_name, state__in=ImageBuild.PENDING).first()
-        sandbox.build = begun or builds.start(caller, ImageIn(name=recipe.image_name, dockerfile=recipe.dockerfile))
-        sandbox.order = order.model_dump(exclude_unset=True)
+    sandbox = Sandbox(team=caller.team, **wanted.for_sandbox())
+    build_info = wanted.build_info
+    if build_info and not access.images(caller).filter(name=build_info.image_name).exists():
+        WorkspaceIn(**wanted.for_workspace(caller))  # a mistake is refused before the build, not after it
+        begun = builds.visible(caller).filter(name=build_info.image_name, state__in=ImageBuild.PENDING).first()
+        sandbox.build = begun or builds.start(
+            caller, ImageIn(name=build_info.image_name, dockerfile=build_info.dockerfile)
+        )
+        sandbox.order = wanted.model_dump(exclude_unset=True)
     else:
-        sandbox.workspace = _make_workspace(caller, order)
+        sandbox.workspace = _make_workspace(caller, wanted)
         sandbox.id = sandbox.workspace.id
     sandbox.save(force_insert=True)
     return sandbox
@@ -93,6 +95,6 @@ def finish(caller: Caller, sandbox: Sandbox) -> Workspace:
     return workspace(caller, str(sandbox.id))
 
 
-def _make_workspace(caller: Caller, order: SandboxIn) -> Workspace:
-    name = order.build_info.image_name if order.build_info else order.snapshot or DEFAULT_IMAGE
-    return creation.create(caller, WorkspaceIn(**snapshots.start_from(caller, name) | order.for_workspace(caller)))
+def _make_workspace(caller: Caller, wanted: SandboxIn) -> Workspace:
+    name = wanted.build_info.image_name if wanted.build_info else wanted.snapshot or DEFAULT_IMAGE
+    return creation.create(caller, WorkspaceIn(**snapshots.start_from(caller, name) | wanted.for_workspace(caller)))

@@ -9,7 +9,7 @@ from workspaces.lifecycle.states import State
 from workspaces.lifecycle.transitions import Unchanged, changing
 from workspaces.models import Workspace
 
-UNCLAIMED_FOR = timedelta(days=1)
+ABANDONED_AFTER = timedelta(days=1)
 
 
 @app.task
@@ -17,18 +17,18 @@ def run_timers() -> None:
     """Auto-stop follows Roost's own idle timer, which has suspended the workspace."""
     now = timezone.now()
     idle = Workspace.objects.filter(daytona__stops_when_idle=True, state=State.SUSPENDED, only_if_idle=True)
-    _want(idle, State.STOPPED, "Its auto-stop interval has passed.")
+    _move_to(idle, State.STOPPED, "Its auto-stop interval has passed.")
     stopped = Workspace.objects.filter(
         Q(state=State.STOPPED) | Q(state=State.ARCHIVED, memory=""),  # with memory, it was only paused
         daytona__auto_delete_minutes__gte=0,
         moved_at__lte=now - F("daytona__auto_delete_minutes") * timedelta(minutes=1),
     )
-    _want(stopped, State.DELETED, "Its auto-delete interval has passed.")
-    abandoned = Q(workspace=None, created_at__lt=now - UNCLAIMED_FOR)
+    _move_to(stopped, State.DELETED, "Its auto-delete interval has passed.")
+    abandoned = Q(workspace=None, created_at__lt=now - ABANDONED_AFTER)
     Sandbox.objects.filter(abandoned | Q(workspace__state=State.DELETED)).delete()
 
 
-def _want(workspaces: QuerySet[Workspace], state: State, reason: str) -> None:
+def _move_to(workspaces: QuerySet[Workspace], state: State, reason: str) -> None:
     for workspace in workspaces:
         with changing(workspace) as change:
             if change.workspace.run != workspace.run:

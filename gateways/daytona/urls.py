@@ -21,7 +21,7 @@ class ApiKey(BearerAuth):
 
 
 def refuse(request: HttpRequest, error: Any) -> HttpResponse:
-    return wire.refusal(conventions.explained(error))
+    return wire.refusal(conventions.as_roost_error(error))
 
 
 api = NinjaAPI(urls_namespace="daytona", auth=ApiKey(), openapi_url=None, docs_url=None)

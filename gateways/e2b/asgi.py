@@ -30,9 +30,8 @@ class E2bHandler(ApiHandler):
         else:
             await db(callers.from_token, request.headers.get("X-API-Key", ""))
 
-    async def _call_view(self, request: HttpRequest) -> HttpResponseBase:
-        request.urlconf = "gateways.e2b.envd.urls" if access.target_of(request).port else "gateways.e2b.api"
-        return await super()._call_view(request)
+    def urlconf_for(self, request: HttpRequest) -> str:
+        return "gateways.e2b.envd.urls" if access.target_of(request).port else "gateways.e2b.api"
 
     def no_route(self, request: HttpRequest, allowed: str) -> HttpResponseBase:
         return wire.refusal(wire.Unsupported(f"{request.method} {request.path[:200]}"))
@@ -43,7 +42,7 @@ _handler = E2bHandler()
 
 async def application(scope: Scope, receive: Receive, send: Send, target: routing.Target) -> None:
     scope["e2b"] = target
-    if target.is_users_own:
+    if target.is_user_port:
         await ports.application(scope, receive, send)
     elif scope["type"] == "websocket":
         await refuse_socket(scope, receive, send)

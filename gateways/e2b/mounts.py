@@ -19,20 +19,20 @@ from workspaces.models import Volume, Workspace
 from workspaces.schemas import WorkspaceIn, WorkspacePatch
 
 LABEL = "roost.e2b-volume"
-_LINGER_S = 60
+_IDLE_TIMEOUT_S = 60
 _MAX_TRANSFER_S = 3600
 
 
-def _porters(caller: Caller, volume: Volume) -> QuerySet[Workspace]:
+def _helper_workspaces(caller: Caller, volume: Volume) -> QuerySet[Workspace]:
     return access.workspaces(caller).filter(labels__contains={LABEL: str(volume.id)})
 
 
 @transaction.atomic
-def _holder(caller: Caller, volume: Volume) -> tuple[Workspace, str]:
+def _workspace_with(caller: Caller, volume: Volume) -> tuple[Workspace, str]:
     quota.lock(caller.team.id)
     if not (attachment := volume.attachments.select_related("workspace__host").first()):
         wanted = {"labels": {LABEL: str(volume.id)}, "volumes": [{"volume": str(volume.id)}], "memory_mib": 256}
-        wanted |= {"idle_timeout_s": _LINGER_S, "lifetime_s": _MAX_TRANSFER_S, "on_expiry": "delete"}
+        wanted |= {"idle_timeout_s": _IDLE_TIMEOUT_S, "lifetime_s": _MAX_TRANSFER_S, "on_expiry": "delete"}
         return creation.create(caller, WorkspaceIn.model_validate(wanted | {"network": {"mode": "none"}})), "/data"
     workspace = attachment.workspace
     if LABEL in workspace.labels and workspace.state not in GONE:
@@ -45,10 +45,10 @@ def _holder(caller: Caller, volume: Volume) -> tuple[Workspace, str]:
 
 async def reach(caller: Caller, volume: Volume) -> tuple[Guest, str]:
     """A guest that has the volume, and the folder where it has it."""
-    workspace, folder = await db(_holder, caller, volume)
+    workspace, folder = await db(_workspace_with, caller, volume)
     if workspace.state in GONE:
         await waiting.settled(workspace)
-        workspace, folder = await db(_holder, caller, volume)
+        workspace, folder = await db(_workspace_with, caller, volume)
     guest = Guest(caller, await waiting.carried_out(workspace))
     await guest.wake()
     return guest, folder
@@ -56,5 +56,5 @@ async def reach(caller: Caller, volume: Volume) -> tuple[Guest, str]:
 
 async def release(caller: Caller, volume: Volume) -> None:
     """A volume has one writer, so the workspace that was made for it must go before a sandbox can mount it."""
-    for porter in await db(lambda: list(_porters(caller, volume))):
-        await waiting.settled(await db(requests.request, caller, porter, "delete"))
+    for helper in await db(lambda: list(_helper_workspaces(caller, volume))):
+        await waiting.settled(await db(requests.request, caller, helper, "delete"))

@@ -7,7 +7,7 @@ from accounts.callers import Caller
 from common.db import db
 from common.errors import Forbidden, RoostError, Unauthenticated
 from common.streams import Message, Receive, Scope, Send
-from gateways.conventions import explained
+from gateways.conventions import as_roost_error
 from gateways.e2b import sandboxes, tokens, wire
 from gateways.e2b.models import Sandbox
 from gateways.e2b.routing import Target
@@ -33,7 +33,7 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
     try:
         await _forward(scope, receive, pass_back)
     except Exception as error:
-        refusal = wire.refusal(explained(error))
+        refusal = wire.refusal(as_roost_error(error))
         if scope["type"] == "websocket":
             await send({"type": "websocket.close", "code": 1011})
         elif not started:
@@ -65,11 +65,11 @@ async def _forward(scope: Scope, receive: Receive, send: Send) -> None:
     request["headers"] = [
         (name, mask if mask and name == b"host" else value) for name, value in request["headers"] if name != _TOKEN
     ]
-    with previews.counted(sandbox.pk):
+    with previews.connections.slot(sandbox.pk):
         async with revocation.watching(caller) if caller else nullcontext():
             guest = await sandboxes.reach(caller, sandbox)
             try:
-                async with calls.begun(guest, "ports.dial", {"port": target.port}) as (upstream, _):
+                async with calls.open_with_retry(guest, "ports.dial", {"port": target.port}) as (upstream, _):
                     await proxy.forward(request, receive, send, upstream)
             except RoostError as error:
                 if error.code == "econnrefused":

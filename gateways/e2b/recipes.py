@@ -61,12 +61,12 @@ def translate(caller: Caller, build: TemplateBuild, recipe: Recipe) -> ImageIn:
             if upload is None:
                 raise Invalid(f"The files of the step that copies {step.args[0]} have not been uploaded.")
             context.append(upload.id)
-    order: Json = {"name": build.image, "base": base, "steps": steps, "context": list(dict.fromkeys(context))}
-    order |= {
+    fields: Json = {"name": build.image, "base": base, "steps": steps, "context": list(dict.fromkeys(context))}
+    fields |= {
         "no_cache": recipe.force or any(step.force for step in recipe.steps),
         "credentials": _logins(base, recipe),
     }
-    return ImageIn.model_validate(order | {"cpu": build.cpu, "memory_mib": max(build.memory_mib, 1024)})
+    return ImageIn.model_validate(fields | {"cpu": build.cpu, "memory_mib": max(build.memory_mib, 1024)})
 
 
 def _base(caller: Caller, recipe: Recipe) -> str:

@@ -13,7 +13,7 @@ ENVD_PORT, INTERPRETER_PORT = 49983, 49999
 
 _LABEL = re.compile(r"api|([1-9][0-9]{0,4})-([0-9a-f]{32})")  # a preview's own label has dashes in its id
 KEYLESS_PATHS = ("/volumecontent/", "/templates/uploads/")
-_OTHERS_PATHS = ("/api/", "/daytona/", "/mcp")
+_NON_E2B_PATHS = ("/api/", "/daytona/", "/mcp")
 
 
 class Target(NamedTuple):
@@ -24,7 +24,7 @@ class Target(NamedTuple):
     by_name: bool = False
 
     @property
-    def is_users_own(self) -> bool:
+    def is_user_port(self) -> bool:
         return self.port not in (0, ENVD_PORT, INTERPRETER_PORT)
 
 
@@ -43,6 +43,6 @@ def target_of(scope: Scope) -> Target | None:
         return Target(int(port) if port.isdigit() and int(port) else ENVD_PORT, sandbox_id)
     if path == "/files" and b"signature=" in scope["query_string"]:
         return Target(ENVD_PORT)
-    if path.startswith(KEYLESS_PATHS) or (b"x-api-key" in headers and not path.startswith(_OTHERS_PATHS)):
+    if path.startswith(KEYLESS_PATHS) or (b"x-api-key" in headers and not path.startswith(_NON_E2B_PATHS)):
         return Target()
     return None

@@ -135,12 +135,12 @@ class SandboxGuest(Guest):
         if is_paused(self.workspace) or self.workspace.exporting:
             raise Gone
 
-    async def rejoin(self, *, wake: bool = False) -> None:
-        await super().rejoin(wake=True)
+    async def reconnect(self, *, wake: bool = False) -> None:
+        await super().reconnect(wake=True)
 
 
 async def reach(caller: Caller | None, sandbox: Sandbox) -> Guest:
-    def resume_by_itself() -> Workspace:
+    def auto_resume() -> Workspace:
         with locked(sandbox) as workspace:
             if not is_paused(workspace):
                 return workspace
@@ -149,7 +149,7 @@ async def reach(caller: Caller | None, sandbox: Sandbox) -> Guest:
             return change.workspace
 
     if sandbox.auto_resume and sandbox.workspace.wanted in (State.SUSPENDED, State.ARCHIVED):
-        sandbox.workspace = await db(resume_by_itself)
+        sandbox.workspace = await db(auto_resume)
     guest = SandboxGuest(caller, sandbox.workspace)
     await guest.wake()
     return guest

@@ -15,8 +15,8 @@ def clear_up() -> None:
     for sandbox in paused.select_related("workspace"):
         if (until := sandboxes.retained_until(sandbox)) and until <= timezone.now():
             _delete(sandbox.workspace, f"It was to be kept for {sandbox.retention_s} s once paused.")
-    for porter in Workspace.objects.filter(labels__has_key=mounts.LABEL, state=State.SUSPENDED):
-        _delete(porter, "The volume that it was made for is no longer in use.")
+    for helper in Workspace.objects.filter(labels__has_key=mounts.LABEL, state=State.SUSPENDED):
+        _delete(helper, "The volume that it was made for is no longer in use.")
     Grant.objects.filter(sandbox__workspace__state__in=GONE).delete()
 
 

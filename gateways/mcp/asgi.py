@@ -48,7 +48,7 @@ def _server(caller: Caller) -> Server:
             async with revocation.watching(caller):
                 answer = await kinds[call.name].model_validate(call.arguments or {}).run(caller)
         except Exception as failure:
-            error = conventions.explained(failure)
+            error = conventions.as_roost_error(failure)
             return types.CallToolResult(content=[text(f"{error.code}: {error.message}")], is_error=True)
         if isinstance(answer, dict):
             answer = json.dumps(answer, cls=DjangoJSONEncoder, ensure_ascii=False)
@@ -70,7 +70,7 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
     try:
         caller = await _admit(Headers(scope=scope))
     except Exception as failure:
-        return await _refusal(conventions.explained(failure))(*asgi)
+        return await _refusal(conventions.as_roost_error(failure))(*asgi)
     manager = StreamableHTTPSessionManager(
         _server(caller),
         stateless=True,

@@ -17,7 +17,7 @@ from workspaces.agent import guests
 from workspaces.agent.fields import Path, Position
 from workspaces.agent.files import editing, entries, schemas, transfer
 from workspaces.agent.guests import Guest
-from workspaces.agent.replies import garbled
+from workspaces.agent.replies import malformed_reply
 
 MAX_ENTRIES = 500
 MAX_IMAGE_BYTES = 3 * 2**20
@@ -33,7 +33,7 @@ async def _read(guest: Guest, path: str, offset: int, length: int) -> bytes:
         async for chunk in chunks:
             data += chunk
             if len(data) > length:
-                raise garbled()
+                raise malformed_reply()
     return bytes(data)
 
 

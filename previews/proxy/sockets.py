@@ -31,7 +31,7 @@ class _GuestSocket:
         self._waiting = bytearray()
         self._sending = asyncio.Lock()
 
-    async def shake_hands(self, scope: Scope) -> None:
+    async def handshake(self, scope: Scope) -> None:
         request = self.protocol.connect()
         request.path = target(scope).decode("latin-1")
         del request.headers["Host"]
@@ -70,7 +70,7 @@ class _GuestSocket:
 
 async def forward(scope: Scope, receive: Receive, send: Send, upstream: Stream) -> None:
     guest = _GuestSocket(scope, upstream)
-    await guest.shake_hands(scope)
+    await guest.handshake(scope)
     await send({"type": "websocket.accept", "subprotocol": guest.protocol.subprotocol})
     await racing.first(_to_client(guest, send), _to_guest(guest, receive))
 

@@ -122,7 +122,13 @@ class ApiHandler(PageHandler):
         error = {"code": "method_not_allowed", "message": f"This route takes {allowed}."}
         return JsonResponse(error, status=405, headers={"Allow": allowed})
 
+    def urlconf_for(self, request: HttpRequest) -> str | None:
+        """Name the module with this request's routes. None means the project's own."""
+        return None
+
     async def _call_view(self, request: HttpRequest) -> HttpResponseBase:
+        if urlconf := self.urlconf_for(request):
+            request.urlconf = urlconf
         try:
             response = await self._get_response_async(request)  # type: ignore[attr-defined]
         except Resolver404:

@@ -33,7 +33,7 @@ MAX_HEAD_BYTES = 128 * 1024
 LINGER_S = 5
 
 
-class Inbox(asyncio.Queue[Message]):
+class ReceiveQueue(asyncio.Queue[Message]):
     """The application's input. The socket is not read while it is overfull."""
 
     def __init__(self, transport: Any) -> None:
@@ -62,7 +62,7 @@ class Inbox(asyncio.Queue[Message]):
         return item
 
 
-class Outlet:
+class WriteFlowControl:
     """The producer that Twisted pauses while a transport's write buffer is full."""
 
     def __init__(self, transport: Any) -> None:
@@ -99,7 +99,7 @@ class Request(http_protocol.WebRequest):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.outlet: Outlet = self.channel.outlet
+        self.write_flow: WriteFlowControl = self.channel.write_flow
 
     def gotLength(self, length: int | None) -> None:
         self.content = io.BytesIO()  # stays empty
@@ -166,7 +166,7 @@ class Channel(HTTPChannel):
         self.requestFactory = Request
         self.transport.setTcpNoDelay(True)
         self.transport.setTcpKeepAlive(True)  # a client may vanish during an exec that is silent for hours
-        self.outlet = Outlet(self.transport)
+        self.write_flow = WriteFlowControl(self.transport)
 
     def allHeadersReceived(self) -> None:
         super().allHeadersReceived()
@@ -205,8 +205,8 @@ class Channel(HTTPChannel):
         self._abortingCall = self.callLater(LINGER_S, self.forceAbortClient)
 
     def timeoutConnection(self) -> None:
-        inbox = self.requests[-1].application_queue if self.requests else None
-        if inbox is not None and inbox.paused:
+        queue = self.requests[-1].application_queue if self.requests else None
+        if queue is not None and queue.paused:
             self.setTimeout(self.timeOut)  # the client is silent because we are not listening
         else:
             super().timeoutConnection()
@@ -215,7 +215,7 @@ class Channel(HTTPChannel):
 class Socket(ws_protocol.WebSocketProtocol):
     def connectionMade(self) -> None:
         super().connectionMade()
-        self.outlet = Outlet(self.transport)
+        self.write_flow = WriteFlowControl(self.transport)
 
     async def receive(self) -> Message:
         return await self.application_queue.get()
@@ -233,12 +233,12 @@ class Socket(ws_protocol.WebSocketProtocol):
             self.serverSend(message["bytes"] if text is None else text, binary=text is None)
 
     def onPing(self, payload: bytes) -> None:
-        if self.outlet.writable.is_set():
+        if self.write_flow.writable.is_set():
             super().onPing(payload)
 
     def onAutoPingTimeout(self) -> None:
         # The ping or its answer may be stuck behind data that one side is not ready for.
-        if self.outlet.writable.is_set() and not self.application_queue.paused:
+        if self.write_flow.writable.is_set() and not self.application_queue.paused:
             super().onAutoPingTimeout()
 
     def application_ended(self) -> None:
@@ -268,12 +268,12 @@ class Server(server.Server):
         self.http_factory.log = lambda request: None  # Twisted would format a line for a log that Daphne discards
         self.ws_factory.protocol = Socket
 
-    def create_application(self, protocol: Request | Socket, scope: Scope) -> Inbox:
+    def create_application(self, protocol: Request | Socket, scope: Scope) -> ReceiveQueue:
         scope |= {"asgi": {"version": "3.0"}, "root_path": ""}  # Daphne lets any client choose the root path
         if isinstance(protocol, Request):
             scope["headers"] += protocol.metadata_headers()
         self.connections[protocol]["application_instance"] = asyncio.ensure_future(self._serve(protocol, scope))
-        return Inbox(protocol.transport)
+        return ReceiveQueue(protocol.transport)
 
     async def _serve(self, protocol: Request | Socket, scope: Scope) -> None:
         try:
@@ -285,10 +285,10 @@ class Server(server.Server):
 
     async def handle_reply(self, protocol: Request | Socket, message: Message) -> None:
         if message["type"] != "websocket.close":
-            await protocol.outlet.writable.wait()
+            await protocol.write_flow.writable.wait()
         await super().handle_reply(protocol, message)
         if message["type"] != "http.response.start":
-            protocol.outlet.flush()
+            protocol.write_flow.flush()
 
     def kill_all_applications(self) -> Any:
         # Daphne's version fails on a connection that has no application yet.

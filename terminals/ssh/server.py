@@ -12,12 +12,12 @@ from django.db import OperationalError
 
 from accounts import revocation
 from accounts.callers import Caller
+from common.connection_limit import ConnectionLimit
 from common.db import db
 from common.errors import RoostError, Unauthenticated, Unavailable
 from common.racing import first
 from guest.wire import Message
-from terminals import conduits
-from terminals.seats import Seats
+from terminals import piping
 from terminals.ssh import keys, sessions
 from terminals.ssh.channels import Peer, Session
 from workspaces.agent.guests import Guest
@@ -26,8 +26,8 @@ from workspaces.models import Workspace
 log = logging.getLogger(__name__)
 
 _FAILED = 255
-_connections = Seats(64, "A key has at most {} SSH connections. Close some, or share one with ControlMaster.")
-_channels = Seats(256, "A key has at most {} SSH sessions and forwarded connections. Close some.")
+_connections = ConnectionLimit(64, "A key has at most {} SSH connections. Close some, or share one with ControlMaster.")
+_channels = ConnectionLimit(256, "A key has at most {} SSH sessions and forwarded connections. Close some.")
 _tasks: set[asyncio.Task[None]] = set()
 
 
@@ -59,7 +59,7 @@ class Connection(asyncssh.SSHServer):
         self._fingerprint = self._offered
         self._workspace, _, self._terminal = self._connection.get_extra_info("username").partition("/")
         try:
-            self._undo.enter_context(_connections.taken(self._fingerprint))
+            self._undo.enter_context(_connections.slot(self._fingerprint))
         except RoostError as error:
             self._connection.disconnect(asyncssh.DISC_TOO_MANY_CONNECTIONS, error.message)
 
@@ -76,7 +76,7 @@ class Connection(asyncssh.SSHServer):
     async def _admitted(self) -> AsyncIterator[tuple[Caller, Workspace]]:
         """Each channel is checked anew, and ends when its key does."""
         try:
-            with _channels.taken(self._fingerprint):
+            with _channels.slot(self._fingerprint):
                 caller, workspace = await db(keys.admit, self._fingerprint, self._workspace)
                 self._workspace = str(workspace.id)  # its name may pass to another
                 async with revocation.watching(caller):
@@ -117,20 +117,20 @@ class Connection(asyncssh.SSHServer):
         """The client is answered once the guest has connected, so that it can tell a closed port."""
         peer, answer = Peer(), asyncio.get_running_loop().create_future()
 
-        async def carry() -> None:
+        async def forward() -> None:
             try:
                 async with self._admitted() as (caller, workspace):
                     guest = Guest(caller, workspace)
                     await guest.wake()
-                    async with conduits.dialled(guest, target) as (stream, _):
+                    async with piping.connect(guest, target) as (stream, _):
                         answer.set_result(None)
                         await peer.opened.wait()
-                        await conduits.carry(stream, peer)
+                        await piping.forward(stream, peer)
             except RoostError as error:
                 if not answer.done():
                     answer.set_result(error.message)
 
-        await asyncio.wait([answer, self._run(carry(), peer)], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([answer, self._run(forward(), peer)], return_when=asyncio.FIRST_COMPLETED)
         if refusal := answer.result() if answer.done() else "Roost itself failed.":
             raise asyncssh.ChannelOpenError(asyncssh.OPEN_CONNECT_FAILED, refusal)
         return peer

@@ -10,7 +10,7 @@ from accounts.pages.forms import parse
 from common.errors import Invalid, RoostError
 from common.racing import first
 from guest.wire import Message
-from terminals import conduits, protocol
+from terminals import piping, protocol
 from terminals.bridge import Bridge
 from terminals.ssh.channels import Session
 from workspaces.agent.fields import Environment
@@ -55,7 +55,7 @@ async def serve(session: Session, caller: Caller, workspace: Workspace, terminal
     await guest.wake()
     env = {"TERM": session.channel.get_terminal_type() or "dumb"} if session.size else {}
     spec = {"command": command or _SHELL, "env": env | session.env, "pty": session.size}
-    ended = await conduits.run(guest, spec, session)
+    ended = await piping.run(guest, spec, session)
     if ended.reason == "oom":
         session.say(ended.message)
     return ended.exit_code or 0
@@ -94,4 +94,4 @@ async def _hang_up(guest: Guest, name: str) -> None:
                     await stream.result()
                     return
             except Interrupted:
-                await guest.rejoin()
+                await guest.reconnect()

@@ -9,7 +9,7 @@ from workspaces.agent.guests import Guest
 
 
 @asynccontextmanager
-async def begun(guest: Guest, op: str, args: Message) -> AsyncIterator[tuple[Stream, bytes | Message | None]]:
+async def open_with_retry(guest: Guest, op: str, args: Message) -> AsyncIterator[tuple[Stream, bytes | Message | None]]:
     """The stream and its first item, for an operation that changes nothing until it has sent one."""
 
     async def attempt() -> tuple[Stream, bytes | Message | None]:
@@ -24,7 +24,7 @@ async def begun(guest: Guest, op: str, args: Message) -> AsyncIterator[tuple[Str
 
 
 @asynccontextmanager
-async def once(guest: Guest, op: str, args: Message) -> AsyncIterator[Stream]:
+async def open_once(guest: Guest, op: str, args: Message) -> AsyncIterator[Stream]:
     """Something harmless goes first. It meets a suspend that has just begun, and puts off the next one."""
     await guest.call("files.stat", {"path": "/"})
     async with guest.open(op, args) as stream:

@@ -25,10 +25,10 @@ from workspaces.models import Workspace
 
 T = TypeVar("T")
 
-PATIENCE_S = 30
+RECONNECT_TIMEOUT_S = 30
 """How long a running workspace may stay out of reach, as while the relay restarts."""
 
-_REFUSALS: dict[str, tuple[type[RoostError], str]] = {
+_ERRORS: dict[str, tuple[type[RoostError], str]] = {
     "ENOENT": (NotFound, "file_not_found"),
     "ESRCH": (NotFound, "not_found"),
     "EACCES": (Forbidden, "permission_denied"),
@@ -65,7 +65,7 @@ _read_ahead: ContextVar[dict[tuple[UUID, UUID | str], Workspace]] = ContextVar("
 
 
 class Interrupted(Unavailable):
-    """The agent was cut off, by a suspend for instance. Whoever can go on calls `Guest.rejoin`."""
+    """The agent was cut off, by a suspend for instance. Whoever can go on calls `Guest.reconnect`."""
 
     code = "workspace_unreachable"
 
@@ -77,13 +77,13 @@ def translated() -> Iterator[None]:
     except GuestUnreachable as error:
         raise Interrupted(str(error), retry_after_s=1) from error
     except GuestError as error:
-        kind, code = _REFUSALS.get(error.code, (Conflict, error.code.lower()))
+        kind, code = _ERRORS.get(error.code, (Conflict, error.code.lower()))
         raise kind(str(error), code=code) from error
 
 
-def agent_of(workspace: Workspace, stand_in: str = "") -> Agent:
-    """`stand_in` is the id of something else on its host that answers as an agent does."""
-    return Agent(settings.LAYOUT, stand_in or str(workspace.id), str(workspace.host_id))
+def agent_of(workspace: Workspace, agent_id: str = "") -> Agent:
+    """`agent_id` is the id of something else on its host that answers as an agent does."""
+    return Agent(settings.LAYOUT, agent_id or str(workspace.id), str(workspace.host_id))
 
 
 class Guest:
@@ -92,7 +92,7 @@ class Guest:
         self.caller = caller
         self.workspace = workspace
         self.exporting = exporting
-        self._cut_at = self._rejoined_at = -float("inf")
+        self._interrupted_at = self._reconnected_at = -float("inf")
 
     async def call(self, op: str, args: Message | None = None, timeout_s: float | None = TIMEOUT_S) -> Message:
         """Asks again after a cut, so `op` must be harmless to repeat. Use `open` for one that is not."""
@@ -116,8 +116,8 @@ class Guest:
             except Interrupted:
                 if deadline and time.monotonic() > deadline:
                     raise
-                await self.rejoin(wake=True)
-                deadline = deadline or time.monotonic() + PATIENCE_S
+                await self.reconnect(wake=True)
+                deadline = deadline or time.monotonic() + RECONNECT_TIMEOUT_S
 
     async def wake(self) -> None:
         workspace = self.workspace
@@ -126,26 +126,26 @@ class Guest:
             workspace = await waiting.carried_out(asked)
         self.workspace = workspace
 
-    async def rejoin(self, *, wake: bool = False) -> None:
+    async def reconnect(self, *, wake: bool = False) -> None:
         """After `Interrupted`: return once it is worth trying again, or raise if it never will be.
 
         Unless told to wake it, this waits for as long as the workspace sleeps, so an open stream undoes no suspend.
         """
         now = time.monotonic()
-        if now - self._rejoined_at > 5:
-            self._cut_at = now
+        if now - self._reconnected_at > 5:
+            self._interrupted_at = now
         before = self.workspace.run
         self.workspace = await db(Workspace.objects.select_related("host").get, pk=self.workspace.pk)
         if not wake:
             self.workspace = await waiting.until(self.workspace, _runs_or_never_will, float("inf"))
         await self.wake()
         if self.workspace.run != before:
-            self._cut_at = time.monotonic()
-        elif now - self._cut_at > PATIENCE_S:
-            raise Interrupted(f"The workspace has not answered for {PATIENCE_S} s.", retry_after_s=5)
+            self._interrupted_at = time.monotonic()
+        elif now - self._interrupted_at > RECONNECT_TIMEOUT_S:
+            raise Interrupted(f"The workspace has not answered for {RECONNECT_TIMEOUT_S} s.", retry_after_s=5)
         else:
             await asyncio.sleep(0.1)
-        self._rejoined_at = time.monotonic()
+        self._reconnected_at = time.monotonic()
 
 
 def _runs_or_never_will(workspace: Workspace) -> bool:

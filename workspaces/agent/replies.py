@@ -15,7 +15,7 @@ class Reply(BaseModel):
 R = TypeVar("R", bound=BaseModel)
 
 
-def garbled() -> Unavailable:
+def malformed_reply() -> Unavailable:
     return Unavailable(
         "The workspace's agent sent a reply that makes no sense. Stop and start the workspace.", code="agent_failed"
     )
@@ -25,11 +25,11 @@ def checked(shape: type[R], message: Any) -> R:
     try:
         return shape.model_validate(message)
     except ValidationError:
-        raise garbled() from None
+        raise malformed_reply() from None
 
 
 async def only_bytes(items: AsyncIterable[Any]) -> AsyncIterator[bytes]:
     async for item in items:
         if not isinstance(item, bytes):
-            raise garbled()
+            raise malformed_reply()
         yield item

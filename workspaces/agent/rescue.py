@@ -4,7 +4,6 @@ import asyncio
 import posixpath
 import time
 import uuid
-from collections import Counter
 from collections.abc import AsyncGenerator
 from pathlib import PurePosixPath
 
@@ -16,8 +15,9 @@ from accounts.callers import Caller
 from common import streams
 from common.api import Input
 from common.celery import wake
+from common.connection_limit import ConnectionLimit
 from common.db import db
-from common.errors import Conflict, RateLimited, Unavailable
+from common.errors import Conflict, Unavailable
 from machines.errors import GuestUnreachable
 from machines.relay.client import Agent
 from workspaces import access
@@ -30,7 +30,7 @@ SERVE = "workspaces.tasks.serve_export"
 MAX_PER_TEAM = 2
 _START_TIMEOUT_S = 60
 
-_running: Counter[uuid.UUID] = Counter()
+_exports = ConnectionLimit(MAX_PER_TEAM, "A team exports {} archives at a time. Wait for one to end.", retry_after_s=10)
 
 
 class ExportIn(Input):
@@ -49,10 +49,7 @@ async def export(caller: Caller, reference: uuid.UUID | str, wanted: ExportIn) -
 
 
 async def _chunks(caller: Caller, workspace: Workspace, path: str, name: str) -> AsyncGenerator[bytes, None]:
-    if _running[workspace.team_id] >= MAX_PER_TEAM:
-        raise RateLimited(f"A team exports {MAX_PER_TEAM} archives at a time. Wait for one to end.", retry_after_s=10)
-    _running[workspace.team_id] += 1
-    try:
+    with _exports.slot(workspace.team_id):
         reader_id = f"export-{uuid.uuid4()}"
         path_on_disk = await db(_ask_for_reader, caller, workspace, reader_id, path)
         reader = guests.agent_of(workspace, reader_id)
@@ -62,8 +59,6 @@ async def _chunks(caller: Caller, workspace: Workspace, path: str, name: str) ->
                 async for chunk in only_bytes(stream):
                     yield chunk
                 await stream.result()
-    finally:
-        _running[workspace.team_id] -= 1
 
 
 def _ask_for_reader(caller: Caller, workspace: Workspace, reader_id: str, path: str) -> str:

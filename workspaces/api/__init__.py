@@ -1,1 +1,1 @@
-"""REST for workspaces. Each module here has a `router`, which `roost.api` finds."""
+"""REST for workspaces. Each module here has a `router`, which `roost.api` lists."""

@@ -55,7 +55,7 @@ class Overview(Schema):
     revenue: Revenue
 
 
-class Holding(Schema):
+class TeamResource(Schema):
     id: UUID
     name: str
     team_id: UUID
@@ -67,7 +67,7 @@ class Holding(Schema):
     created_at: datetime
 
 
-class AdminWorkspaceOut(Holding):
+class AdminWorkspaceOut(TeamResource):
     """Without `env`, which is the team's own business."""
 
     runtime: str
@@ -77,7 +77,7 @@ class AdminWorkspaceOut(Holding):
     disk_gib: int
 
 
-class AdminVolumeOut(Holding):
+class AdminVolumeOut(TeamResource):
     size_gib: int
 
 

@@ -25,7 +25,7 @@ MADE = {201: ImageOut, 202: BuildOut}
 
 
 async def _made(build: ImageBuild, wait: bool) -> Status[Any]:
-    return Status(201, catalog.shown(await builds.carried_out(build))) if wait else Status(202, BuildOut.of(build))
+    return Status(201, catalog.shown(await builds.wait_for_image(build))) if wait else Status(202, BuildOut.of(build))
 
 
 @router.post("/images", response=MADE)

@@ -33,8 +33,8 @@ WORK = "workspaces.tasks.build_images"
 MAX_PENDING = 2000
 PLATFORM_FAULT = "platform_failed"
 _LOG_PIECES = 200
-_LOOK_EVERY_S = 2
-_ORDERED = {"reference", "archive", "context", "args", "target", "no_cache", "insecure", "timeout_s"}
+_POLL_EVERY_S = 2
+_STORED_FIELDS = {"reference", "archive", "context", "args", "target", "no_cache", "insecure", "timeout_s"}
 
 
 def visible(caller: Caller) -> QuerySet[ImageBuild]:
@@ -60,7 +60,7 @@ def start(caller: Caller, wanted: ImageIn, *, uses_up: bool = False) -> ImageBui
     build.key_id, build.labels = caller.key.id if caller.key else None, wanted.labels
     build.source = wanted.reference or ("archive" if wanted.archive else "dockerfile" if wanted.dockerfile else "steps")
     _require_free(build)
-    build.order = wanted.model_dump(mode="json", include=_ORDERED) | _uploads(caller, wanted, uses_up)
+    build.order = wanted.model_dump(mode="json", include=_STORED_FIELDS) | _uploads(caller, wanted, uses_up)
     build.order["network"] = policies.clean(caller, wanted.network, None)
     if instructions:
         capacity.require_fits(offer.host, wanted.cpu, wanted.memory_mib)
@@ -108,7 +108,7 @@ async def ended(build: ImageBuild) -> ImageBuild:
     return await waiting.until(build, lambda row: not row.pending, float("inf"))  # each has its own deadline
 
 
-async def carried_out(build: ImageBuild) -> Image:
+async def wait_for_image(build: ImageBuild) -> Image:
     """Wait for the image, or raise why there is none."""
     build = await ended(build)
     if error := failure(build):
@@ -139,7 +139,7 @@ async def follow(build: ImageBuild, offset: int = 0) -> AsyncGenerator[LogPage, 
         yield page
         while not page.ended:
             if not page.text:
-                await subscription.wait(_LOOK_EVERY_S)
+                await subscription.wait(_POLL_EVERY_S)
             page = await db(log, build, page.next_offset)
             if page.text or page.ended:
                 yield page

@@ -15,7 +15,7 @@ from workspaces.pages import fields, setup_form
 from workspaces.schemas import MountIn, VolumeIn, WorkspaceIn, WorkspacePatch
 
 NEW_VOLUME = "new"
-_USUAL = WorkspaceIn()
+_DEFAULTS = WorkspaceIn()
 
 
 def _name(required: bool) -> forms.CharField:
@@ -63,10 +63,10 @@ class CreateForm(forms.Form):
         if not first.refusal and first.isolation in offers.PREFERENCE:
             self.fields["runtime"].initial = first.runtime
         images = access.images(caller).order_by("name").values_list("name", "name").distinct()
-        self.fields["image"] = forms.CharField(initial=_USUAL.image, widget=forms.Select(choices=list(images)))
+        self.fields["image"] = forms.CharField(initial=_DEFAULTS.image, widget=forms.Select(choices=list(images)))
         volumes = [("", "None"), (NEW_VOLUME, "A new volume"), *_choices(access.volumes(caller))]
         self.fields["volume"].widget = forms.Select(choices=volumes)
-        self.fields.update(_sizing(first.host, _USUAL) | setup_form.fields(caller))
+        self.fields.update(_sizing(first.host, _DEFAULTS) | setup_form.fields(caller))
 
     def wanted(self) -> WorkspaceIn:
         """Without its volume, which may not exist yet."""

@@ -8,7 +8,7 @@ from common.api import Text
 from common.db import db
 from common.errors import NotFound
 from gateways.conventions import Body, Json
-from gateways.daytona import orders, sandboxes, shapes, wire
+from gateways.daytona import inputs, representations, sandboxes, wire
 from gateways.daytona.control.snapshots import log_of
 from workspaces.lifecycle import requests, waiting
 from workspaces.lifecycle.states import State
@@ -26,7 +26,7 @@ class Named(Body):
 
 
 async def carried_out(asked: Workspace) -> Json:
-    return await db(shapes.shown, await waiting.carried_out(asked))
+    return await db(representations.shown, await waiting.carried_out(asked))
 
 
 def _request(caller: Caller, id: str, action: requests.Action) -> Workspace:
@@ -39,10 +39,10 @@ def _request(caller: Caller, id: str, action: requests.Action) -> Workspace:
 
 
 @router.post("/sandbox")
-async def create_sandbox(request: ApiRequest, order: orders.SandboxIn) -> Json:
-    sandbox = await db(sandboxes.create, request.auth, order)
+async def create_sandbox(request: ApiRequest, wanted: inputs.SandboxIn) -> Json:
+    sandbox = await db(sandboxes.create, request.auth, wanted)
     if sandbox.build:
-        return shapes.unbuilt(sandbox, sandbox.build, "pending_build")
+        return representations.awaiting_image(sandbox, sandbox.build, "pending_build")
     assert sandbox.workspace
     return await carried_out(sandbox.workspace)
 
@@ -50,21 +50,21 @@ async def create_sandbox(request: ApiRequest, order: orders.SandboxIn) -> Json:
 @router.get(SANDBOX)
 async def get_sandbox(request: ApiRequest, id: Text) -> Json:
     try:
-        return await db(lambda: shapes.shown(sandboxes.workspace(request.auth, id)))
+        return await db(lambda: representations.shown(sandboxes.workspace(request.auth, id)))
     except NotFound:
         sandbox = await db(sandboxes.waiting_for_image, request.auth, id)
         if not (sandbox and sandbox.build):
             raise
     if sandbox.build.state != ImageBuild.State.READY:
-        return shapes.unbuilt(sandbox, sandbox.build)
-    return await db(shapes.shown, await waiting.settled(await db(sandboxes.finish, request.auth, sandbox)))
+        return representations.awaiting_image(sandbox, sandbox.build)
+    return await db(representations.shown, await waiting.settled(await db(sandboxes.finish, request.auth, sandbox)))
 
 
 @router.delete(SANDBOX)
 async def delete_sandbox(request: ApiRequest, id: Text) -> Json:
     if (sandbox := await db(sandboxes.waiting_for_image, request.auth, id)) and sandbox.build:
         request.auth.require("write")
-        gone = shapes.unbuilt(sandbox, sandbox.build, "destroyed")
+        gone = representations.awaiting_image(sandbox, sandbox.build, "destroyed")
         await db(sandbox.delete)
         return gone
     return await carried_out(await db(_request, request.auth, id, "delete"))
@@ -89,7 +89,7 @@ async def pause_sandbox(request: ApiRequest, id: Text) -> Json:
 @router.post(f"{SANDBOX}/archive")
 async def archive_sandbox(request: ApiRequest, id: Text) -> Json:
     """Not held, since it can take long and the SDK does not wait for it."""
-    return await db(lambda: shapes.shown(_request(request.auth, id, "archive")))
+    return await db(lambda: representations.shown(_request(request.auth, id, "archive")))
 
 
 @router.post(f"{SANDBOX}/fork")
@@ -101,7 +101,7 @@ async def fork_sandbox(request: ApiRequest, id: Text, wanted: Named) -> Json:
         return [child]
 
     [child] = await forks.running(request.auth, await db(fork))
-    return await db(shapes.shown, child)
+    return await db(representations.shown, child)
 
 
 @router.post(f"{SANDBOX}/snapshot")

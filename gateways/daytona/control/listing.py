@@ -12,7 +12,7 @@ from accounts.callers import ApiRequest, Caller
 from common.api import Paging, page, storable
 from common.db import db
 from gateways.conventions import Body, Json
-from gateways.daytona import shapes
+from gateways.daytona import representations
 from workspaces import access
 from workspaces.lifecycle.states import State
 
@@ -76,7 +76,7 @@ class Filters(Body):
         if self.id:
             condition &= Q(id__istartswith=self.id) | Q(daytona__id__istartswith=self.id)
         if self.states:
-            condition &= Q(state__in=[ours for ours, theirs in shapes.STATES.items() if theirs in self.states])
+            condition &= Q(state__in=[ours for ours, theirs in representations.STATES.items() if theirs in self.states])
         for wanted, flag in [(self.is_public, Q(daytona__public=True)), (self.is_recoverable, Q(state=State.FAILED))]:
             if wanted is not None:
                 condition &= flag if wanted else ~flag
@@ -89,7 +89,7 @@ def _page(caller: Caller, filters: Filters) -> Json:
     found = page(
         rows.prefetch_related("attachments"), paging, by=_ORDERS[filters.sort], oldest_first=filters.order == "asc"
     )
-    return {"items": [shapes.shown(row) for row in found["items"]], "nextCursor": found["next_cursor"]}
+    return {"items": [representations.shown(row) for row in found["items"]], "nextCursor": found["next_cursor"]}
 
 
 async def list_sandboxes(request: ApiRequest, filters: Query[Filters]) -> Json:

@@ -9,7 +9,7 @@ from accounts.callers import ApiRequest
 from common.api import Text
 from common.db import db
 from gateways.conventions import Json
-from gateways.daytona import links, sandboxes, shapes
+from gateways.daytona import links, representations, sandboxes
 from gateways.daytona.control.lifecycle import SANDBOX
 from previews import passes
 from previews.origins import Address
@@ -46,4 +46,4 @@ async def expire_preview(request: ApiRequest, id: Text, port: Port, token: Text)
 @router.post(SANDBOX + "/public/{public}")
 async def set_public(request: ApiRequest, id: Text, public: bool) -> Json:
     await db(links.set_public, request.auth, await db(sandboxes.workspace, request.auth, id, "write"), public)
-    return await db(lambda: shapes.shown(sandboxes.workspace(request.auth, id)))
+    return await db(lambda: representations.shown(sandboxes.workspace(request.auth, id)))

@@ -11,9 +11,9 @@ from accounts.callers import ApiRequest
 from common.api import Text
 from common.db import db
 from gateways.conventions import Body, Json
-from gateways.daytona import orders, sandboxes, signing
+from gateways.daytona import inputs, sandboxes, signing
 from gateways.daytona.control.lifecycle import SANDBOX, carried_out
-from gateways.daytona.orders import Minutes
+from gateways.daytona.inputs import Minutes
 from workspaces.agent import metrics
 from workspaces.agent.files import entries
 from workspaces.agent.files.schemas import StatIn
@@ -50,7 +50,7 @@ async def _change(request: ApiRequest, id: str, own: Json | None = None, **patch
 
 
 @router.post(f"{SANDBOX}/resize")
-async def resize(request: ApiRequest, id: Text, wanted: orders.Size) -> Json:
+async def resize(request: ApiRequest, id: Text, wanted: inputs.Size) -> Json:
     return await _change(request, id, None, restart=False, **wanted.sizes())
 
 
@@ -60,7 +60,7 @@ async def replace_labels(request: ApiRequest, id: Text, wanted: Labelled) -> Jso
 
 
 @router.post(f"{SANDBOX}/network-settings")
-async def change_network(request: ApiRequest, id: Text, wanted: orders.Network) -> Json:
+async def change_network(request: ApiRequest, id: Text, wanted: inputs.Network) -> Json:
     wanted.require_supported()
     policy = await db(lambda: wanted.policy(request.auth, sandboxes.workspace(request.auth, id).network))
     return await _change(request, id, network=policy)
@@ -90,13 +90,13 @@ async def set_auto_archive(request: ApiRequest, id: Text, minutes: Minutes) -> J
 
 
 @router.post(SANDBOX + "/autodelete/{minutes}")
-async def set_auto_delete(request: ApiRequest, id: Text, minutes: orders.MinutesOrNever) -> Json:
+async def set_auto_delete(request: ApiRequest, id: Text, minutes: inputs.MinutesOrNever) -> Json:
     return await _change(request, id, {"auto_delete_minutes": minutes})
 
 
 @router.post(SANDBOX + "/ttl/{minutes}")
 async def set_ttl(request: ApiRequest, id: Text, minutes: Minutes) -> Json:
-    return await _change(request, id, **orders.lifetime(minutes))
+    return await _change(request, id, **inputs.lifetime(minutes))
 
 
 @router.post(f"{SANDBOX}/last-activity")

@@ -14,7 +14,7 @@ from common.api import Text
 from common.db import db
 from common.errors import Conflict
 from gateways.conventions import Body, Json
-from gateways.daytona import orders, snapshots, wire
+from gateways.daytona import inputs, snapshots, wire
 from workspaces import access
 from workspaces.images import builds, catalog
 from workspaces.images.schemas import ImageIn
@@ -27,10 +27,10 @@ router = Router()
 SNAPSHOT = "/snapshots/{path:id}"  # a name may have slashes, so the longer routes come first
 
 
-class SnapshotIn(orders.Size):
+class SnapshotIn(inputs.Size):
     name: str
     image_name: str | None = None
-    build_info: orders.Recipe | None = None
+    build_info: inputs.BuildInfo | None = None
 
 
 class Selection(Body):

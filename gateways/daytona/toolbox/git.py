@@ -35,14 +35,14 @@ class Repository(Body):
         return RepositoryIn(path=self.path or ".")
 
 
-class Exchange(Repository):
+class RemoteRequest(Repository):
     username: str | None = None
     password: str | None = None
     branch: str | None = None
     remote: str | None = None
 
 
-class Clone(Exchange):
+class Clone(RemoteRequest):
     url: str
     commit: str | None = Field(None, alias="commit_id")
     depth: int | None = None
@@ -147,12 +147,12 @@ async def checkout(request: ApiRequest, id: Text, wanted: Checkout) -> None:
 
 
 @router.post(f"{GIT}/pull")
-async def pull(request: ApiRequest, id: Text, wanted: Exchange) -> None:
+async def pull(request: ApiRequest, id: Text, wanted: RemoteRequest) -> None:
     await changing.pull(await reach(request.auth, id), schemas.PullIn(**wanted.given()))
 
 
 @router.post(f"{GIT}/push")
-async def push(request: ApiRequest, id: Text, wanted: Exchange) -> None:
+async def push(request: ApiRequest, id: Text, wanted: RemoteRequest) -> None:
     await changing.push(await reach(request.auth, id), schemas.PushIn(**wanted.given()))
 
 

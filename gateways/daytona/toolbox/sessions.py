@@ -36,7 +36,7 @@ class NewCommand(Body):
     older_async: bool | None = Field(None, alias="async")
 
 
-class Typing(Body):
+class CommandInput(Body):
     data: schemas.Stdin
 
 
@@ -111,7 +111,7 @@ async def read_logs(request: ApiRequest, id: Text, name: Text, command_id: Text)
 
 
 @router.post(f"{COMMAND}/input")
-async def send_input(request: ApiRequest, id: Text, name: Text, command_id: Text, wanted: Typing) -> None:
+async def send_input(request: ApiRequest, id: Text, name: Text, command_id: Text, wanted: CommandInput) -> None:
     """Daytona ends the line if the caller has not."""
     line = wanted.data.removesuffix("\n") + "\n"
     await running.send_input(await reach(request.auth, id), command_id, line.encode())

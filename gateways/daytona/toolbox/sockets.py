@@ -9,18 +9,18 @@ from django.http import QueryDict
 
 from accounts import revocation, sockets
 from billing import throttle
+from common.connection_limit import ConnectionLimit
 from common.errors import RoostError
 from common.racing import first
 from common.streams import Receive, Scope, Send
 from gateways import conventions
 from gateways.daytona.sandboxes import reach
-from terminals.flow import Typed
-from terminals.seats import Seats
+from terminals.flow import InputBuffer
 from workspaces.agent.guests import Guest
 
-_FAREWELL_S = 5
+_ERROR_REPORT_TIMEOUT_S = 5
 _MAX_REASON_BYTES = 123
-_seats = Seats(256, "A sandbox has at most {} sockets. Close some.")
+_socket_limit = ConnectionLimit(256, "A sandbox has at most {} sockets. Close some.")
 
 
 class Socket:
@@ -31,7 +31,7 @@ class Socket:
         self.query = QueryDict(scope["query_string"]).dict()
         self.subprotocols: list[str] = scope.get("subprotocols") or []
         self._send = send
-        self._inbox = Typed()
+        self._inbox = InputBuffer()
 
     async def serve(self, guest: Guest) -> int:
         raise NotImplementedError
@@ -70,15 +70,15 @@ class Socket:
                 await throttle.check(caller)
                 async with revocation.watching(caller):
                     guest = await reach(caller, socket.route["id"])
-                    with _seats.taken(guest.workspace.id):
+                    with _socket_limit.slot(guest.workspace.id):
                         return await socket.serve(guest)
 
             try:
                 code, reason = await first(work(), socket._listen(receive)), ""
             except Exception as failure:
-                error = conventions.explained(failure)
+                error = conventions.as_roost_error(failure)
                 with suppress(TimeoutError):  # a client that has stopped reading is closed all the same
-                    await asyncio.wait_for(socket.report(error), _FAREWELL_S)
+                    await asyncio.wait_for(socket.report(error), _ERROR_REPORT_TIMEOUT_S)
                 code, reason = 4000 + error.status, error.message.encode()[:_MAX_REASON_BYTES].decode(errors="ignore")
             return await send({"type": "websocket.close", "code": code, "reason": reason})
 

@@ -10,7 +10,7 @@ from ninja.security import APIKeyHeader
 from accounts import callers
 from billing import throttle
 from common.db import db
-from gateways.conventions import FAILURES, explained
+from gateways.conventions import FAILURES, as_roost_error
 from gateways.e2b import wire
 from gateways.e2b.api import sandboxes, snapshots, templates, volumes
 
@@ -30,7 +30,7 @@ for module in (sandboxes, snapshots, templates, volumes):
 
 
 def refuse(request: HttpRequest, error: Any) -> HttpResponse:
-    return wire.refusal(explained(error))
+    return wire.refusal(as_roost_error(error))
 
 
 for kind in FAILURES:

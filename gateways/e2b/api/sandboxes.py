@@ -14,7 +14,7 @@ from common.db import db
 from common.errors import Invalid, RoostError
 from gateways.conventions import Body, Json
 from gateways.e2b import mounts, network, sandboxes, templates
-from gateways.e2b.api import shapes
+from gateways.e2b.api import payloads
 from gateways.e2b.models import Sandbox, TemplateBuild
 from gateways.e2b.wire import Unsupported
 from workspaces import access
@@ -48,7 +48,7 @@ def done() -> HttpResponse:
 
 @router.post("/sandboxes")
 @router.post("/v2/sandboxes")
-async def create(request: ApiRequest, wanted: shapes.NewSandbox, key: IdempotencyKey = None) -> JsonResponse:
+async def create(request: ApiRequest, wanted: payloads.NewSandbox, key: IdempotencyKey = None) -> JsonResponse:
     caller = request.auth
     if wanted.iam:
         raise Unsupported("workload identity (iam)")
@@ -61,11 +61,13 @@ async def create(request: ApiRequest, wanted: shapes.NewSandbox, key: Idempotenc
     async with sandboxes.launching(caller, sandbox):
         if template.build and is_new:
             await _start_up(caller, sandbox, template.build)
-    return JsonResponse(await db(shapes.connection, caller, sandbox), status=201)
+    return JsonResponse(await db(payloads.connection, caller, sandbox), status=201)
 
 
 @transaction.atomic
-def _create(caller: Caller, wanted: shapes.NewSandbox, template: templates.Template, key: str) -> tuple[Sandbox, bool]:
+def _create(
+    caller: Caller, wanted: payloads.NewSandbox, template: templates.Template, key: str
+) -> tuple[Sandbox, bool]:
     given = wanted.network or network.Network()
     settings: Json = {
         "labels": wanted.metadata or {},
@@ -125,12 +127,12 @@ def _list(caller: Caller, wanted: Filters) -> JsonResponse:
         rows = rows.filter(created_at__gte=wanted.started_after)
     rows = rows.select_related("e2b").prefetch_related("attachments__volume")
     found = page(rows, Paging(limit=wanted.limit, cursor=wanted.next_token), oldest_first=wanted.order == "asc")
-    return shapes.listing([shapes.summary(row.e2b) for row in found["items"]], found["next_cursor"])
+    return payloads.listing([payloads.summary(row.e2b) for row in found["items"]], found["next_cursor"])
 
 
 @router.get(SANDBOX)
 async def get(request: ApiRequest, id: str) -> Json:
-    return await db(lambda: shapes.detail(request.auth, sandboxes.find(request.auth, id)))
+    return await db(lambda: payloads.detail(request.auth, sandboxes.find(request.auth, id)))
 
 
 @router.delete(SANDBOX)
@@ -143,38 +145,38 @@ async def kill(request: ApiRequest, id: str) -> HttpResponse:
 @router.post(f"{SANDBOX}/connect")
 @router.post(f"{SANDBOX}/resume")
 @router.post(f"/v2{SANDBOX}/connect")
-async def connect(request: ApiRequest, id: str, wanted: shapes.Connect | None = None) -> JsonResponse:
-    caller, wanted = request.auth, wanted or shapes.Connect()
+async def connect(request: ApiRequest, id: str, wanted: payloads.Connect | None = None) -> JsonResponse:
+    caller, wanted = request.auth, wanted or payloads.Connect()
     sandbox = await db(sandboxes.find, caller, id, "use")
     if was_paused := sandboxes.is_paused(sandbox.workspace):
         await sandboxes.resume(caller, sandbox, wanted.timeout, keep_memory=wanted.memory is not False, **wanted.size)
     elif "write" in caller.scopes:
         await db(sandboxes.set_timeout, caller, sandbox, wanted.timeout, only_extend=True)
-    return JsonResponse(await db(shapes.connection, caller, sandbox), status=201 if was_paused else 200)
+    return JsonResponse(await db(payloads.connection, caller, sandbox), status=201 if was_paused else 200)
 
 
 @router.post(f"{SANDBOX}/pause")
-async def pause(request: ApiRequest, id: str, wanted: shapes.Memory | None = None) -> HttpResponse:
+async def pause(request: ApiRequest, id: str, wanted: payloads.Memory | None = None) -> HttpResponse:
     sandbox = await db(sandboxes.find, request.auth, id, "write")
     await sandboxes.pause(request.auth, sandbox, keep_memory=not wanted or wanted.memory is not False)
     return done()
 
 
 @router.post(f"{SANDBOX}/timeout")
-async def set_timeout(request: ApiRequest, id: str, wanted: shapes.Timeout) -> HttpResponse:
+async def set_timeout(request: ApiRequest, id: str, wanted: payloads.Timeout) -> HttpResponse:
     await db(sandboxes.set_timeout, request.auth, await db(sandboxes.find, request.auth, id, "write"), wanted.timeout)
     return done()
 
 
 @router.post(f"{SANDBOX}/refreshes")
-async def refresh(request: ApiRequest, id: str, wanted: shapes.Refresh | None = None) -> HttpResponse:
+async def refresh(request: ApiRequest, id: str, wanted: payloads.Refresh | None = None) -> HttpResponse:
     sandbox = await db(sandboxes.find, request.auth, id, "write")
-    await db(sandboxes.set_timeout, request.auth, sandbox, (wanted or shapes.Refresh()).duration, only_extend=True)
+    await db(sandboxes.set_timeout, request.auth, sandbox, (wanted or payloads.Refresh()).duration, only_extend=True)
     return done()
 
 
 @router.put(f"{SANDBOX}/paused-retention")
-async def set_retention(request: ApiRequest, id: str, wanted: shapes.Retention) -> HttpResponse:
+async def set_retention(request: ApiRequest, id: str, wanted: payloads.Retention) -> HttpResponse:
     sandbox = await db(sandboxes.find, request.auth, id, "write")
     sandbox.retention_s = wanted.paused_retention_seconds
     await db(sandbox.save, update_fields=["retention_s"])
@@ -182,7 +184,7 @@ async def set_retention(request: ApiRequest, id: str, wanted: shapes.Retention) 
 
 
 @router.put(f"{SANDBOX}/network")
-async def set_network(request: ApiRequest, id: str, wanted: shapes.NetworkUpdate) -> HttpResponse:
+async def set_network(request: ApiRequest, id: str, wanted: payloads.NetworkUpdate) -> HttpResponse:
     @transaction.atomic
     def change() -> Workspace:
         sandbox = sandboxes.find(request.auth, id, "write")
@@ -201,7 +203,7 @@ async def set_network(request: ApiRequest, id: str, wanted: shapes.NetworkUpdate
 @router.get(f"{SANDBOX}/metrics")
 async def get_metrics(request: ApiRequest, id: str, start: int = 0, end: int = 2**62) -> JsonResponse:
     workspace = (await db(sandboxes.find, request.auth, id)).workspace
-    return shapes.listing(
+    return payloads.listing(
         [
             {
                 "timestamp": sample.at,

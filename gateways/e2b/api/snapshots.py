@@ -13,7 +13,7 @@ from common.api import Paging, page
 from common.db import db
 from gateways.conventions import Body, Json
 from gateways.e2b import sandboxes, templates
-from gateways.e2b.api import shapes
+from gateways.e2b.api import payloads
 from gateways.e2b.models import Sandbox
 from workspaces.models import Snapshot
 from workspaces.snapshots import forks, taking
@@ -22,11 +22,11 @@ from workspaces.snapshots.schemas import ForkIn, SnapshotIn
 router = Router()
 
 
-class NewSnapshot(shapes.Memory):
+class NewSnapshot(payloads.Memory):
     name: str | None = None
 
 
-class Fork(shapes.Timeout):
+class Fork(payloads.Timeout):
     count: int = 1
 
 
@@ -58,7 +58,7 @@ def list_snapshots(request: ApiRequest) -> JsonResponse:
     if wanted.sandbox_id:
         rows = rows.filter(workspace=sandboxes.uuid_of(wanted.sandbox_id))
     found = page(rows, Paging(limit=wanted.limit, cursor=wanted.next_token))
-    return shapes.listing([_shown(row) for row in found["items"]], found["next_cursor"])
+    return payloads.listing([_shown(row) for row in found["items"]], found["next_cursor"])
 
 
 @router.post("/sandboxes/{id}/fork")
@@ -68,7 +68,7 @@ async def fork(request: ApiRequest, id: str, wanted: Fork | None = None) -> Json
     children = await db(_fork, caller, id, wanted or Fork())
     await forks.running(caller, [child.workspace for child in children])
     await asyncio.gather(*(db(sandboxes.set_timeout, caller, child, child.timeout_s) for child in children))
-    shown = [{"sandbox": await db(shapes.connection, caller, child)} for child in children]
+    shown = [{"sandbox": await db(payloads.connection, caller, child)} for child in children]
     return JsonResponse(shown, safe=False, status=201)
 
 

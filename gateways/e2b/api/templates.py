@@ -18,7 +18,7 @@ from common.errors import Conflict, NotFound, Unauthenticated
 from common.lookup import found
 from gateways.conventions import Body, Json
 from gateways.e2b import recipes, templates, tokens
-from gateways.e2b.api import shapes
+from gateways.e2b.api import payloads
 from gateways.e2b.models import TemplateBuild
 from gateways.e2b.templates import DEFAULT_TAG
 from gateways.e2b.wire import ENVD_VERSION
@@ -146,7 +146,7 @@ def get_status(
 @router.get("/templates/{path:name}/tags")
 def list_tags(request: ApiRequest, name: Text) -> JsonResponse:
     rows = _ready(request.auth, name)
-    return shapes.listing(
+    return payloads.listing(
         [{"tag": tag, "buildID": row.id, "createdAt": row.created_at} for row in rows for tag in row.tags]
     )
 
@@ -154,13 +154,13 @@ def list_tags(request: ApiRequest, name: Text) -> JsonResponse:
 @router.get("/templates/{path:name}/builds")
 def list_builds(request: ApiRequest, name: Text) -> JsonResponse:
     rows = templates.builds(request.auth).filter(name=name.lower()).select_related("job")
-    return shapes.listing([_build(row) for row in rows])
+    return payloads.listing([_build(row) for row in rows])
 
 
 @router.get("/v2/templates")
 def list_templates(request: ApiRequest) -> JsonResponse:
     names = sorted(set(templates.builds(request.auth).values_list("name", flat=True)))
-    return shapes.listing([_template(rows) for name in names if (rows := templates.ready(request.auth, name))])
+    return payloads.listing([_template(rows) for name in names if (rows := templates.ready(request.auth, name))])
 
 
 @router.get("/v2/templates/{path:name}")

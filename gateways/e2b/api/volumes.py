@@ -15,7 +15,7 @@ from common.db import db
 from common.errors import Conflict, Invalid, NotFound
 from gateways.conventions import Body, Json
 from gateways.e2b import mounts, tokens
-from gateways.e2b.api import shapes
+from gateways.e2b.api import payloads
 from gateways.e2b.envd.filesystem import list_all
 from workspaces import access
 from workspaces.agent.files import entries, schemas, transfer
@@ -36,13 +36,13 @@ class NewVolume(Body):
     name: str
 
 
-class Rights(Body):
+class Permissions(Body):
     uid: int | None = None
     gid: int | None = None
     mode: int | None = None
 
 
-class Writing(Rights):
+class WriteOptions(Permissions):
     force: bool | None = None
 
 
@@ -54,7 +54,7 @@ async def create(request: ApiRequest, wanted: NewVolume) -> JsonResponse:
 
 @router.get("/volumes")
 def list_volumes(request: ApiRequest) -> JsonResponse:
-    return shapes.listing([{"volumeID": row.id, "name": row.name} for row in access.volumes(request.auth)])
+    return payloads.listing([{"volumeID": row.id, "name": row.name} for row in access.volumes(request.auth)])
 
 
 @router.get("/volumes/{id}")
@@ -75,7 +75,7 @@ def _with_token(caller: Caller, volume: Volume) -> Json:
 
 
 @dataclass
-class Place:
+class VolumePath:
     guest: Guest
     root: str
     path: str
@@ -96,20 +96,20 @@ class Place:
             "ctime": entry.changed_at,
         }
 
-    async def give(self, rights: Rights, default_id: int | None = None) -> Json:
-        uid, gid = (default_id if number is None else number for number in (rights.uid, rights.gid))
+    async def set_permissions(self, permissions: Permissions, default_id: int | None = None) -> Json:
+        uid, gid = (default_id if number is None else number for number in (permissions.uid, permissions.gid))
         owners = {name: str(number) for name, number in (("owner", uid), ("group", gid)) if number is not None}
-        mode = None if rights.mode is None else f"{rights.mode:04o}"
+        mode = None if permissions.mode is None else f"{rights.mode:04o}"
         return self.describe(await entries.change(self.guest, schemas.ChangeIn(**self.where, **owners, mode=mode)))
 
-    async def make_parents(self, rights: Rights) -> None:
+    async def make_parents(self, permissions: Permissions) -> None:
         """They get the owner of what they are made for."""
         missing, path = [], self.path
         while not await self.exists(path := posixpath.dirname(path)):
-            missing.append(Place(self.guest, self.root, path))
+            missing.append(VolumePath(self.guest, self.root, path))
         for folder in reversed(missing):
             await entries.make_folder(self.guest, schemas.FolderIn(**folder.where))
-            await folder.give(Rights(uid=rights.uid, gid=rights.gid), _USER_ID)
+            await folder.set_permissions(Permissions(uid=permissions.uid, gid=permissions.gid), _USER_ID)
 
     async def exists(self, path: str) -> bool:
         with suppress(NotFound):
@@ -117,64 +117,64 @@ class Place:
         return False
 
 
-async def _place(request: HttpRequest, id: str, path: str) -> Place:
+async def _locate(request: HttpRequest, id: str, path: str) -> VolumePath:
     caller = await db(tokens.holder, "volume", id, request.headers.get("Authorization", "").removeprefix("Bearer "))
     request.auth = caller  # type: ignore[attr-defined]
     await throttle.check(caller)
     guest, root = await mounts.reach(caller, await db(access.volume, caller, id, "use"))
-    return Place(guest, root, root + posixpath.normpath("/" + path.lstrip("/")).rstrip("/"))
+    return VolumePath(guest, root, root + posixpath.normpath("/" + path.lstrip("/")).rstrip("/"))
 
 
 @router.get(f"{CONTENT}/path", auth=None)
 async def stat(request: HttpRequest, id: str, path: Text) -> Json:
-    place = await _place(request, id, path)
-    return place.describe(await entries.stat(place.guest, schemas.StatIn(**place.where)))
+    target = await _locate(request, id, path)
+    return target.describe(await entries.stat(target.guest, schemas.StatIn(**target.where)))
 
 
 @router.patch(f"{CONTENT}/path", auth=None)
-async def change(request: HttpRequest, id: str, path: Text, wanted: Rights) -> Json:
-    return await (await _place(request, id, path)).give(wanted)
+async def change(request: HttpRequest, id: str, path: Text, wanted: Permissions) -> Json:
+    return await (await _locate(request, id, path)).set_permissions(wanted)
 
 
 @router.delete(f"{CONTENT}/path", auth=None)
 async def remove(request: HttpRequest, id: str, path: Text) -> HttpResponse:
-    place = await _place(request, id, path)
-    if place.path == place.root:
+    target = await _locate(request, id, path)
+    if target.path == target.root:
         raise Invalid("path: name something in the volume. To remove all of it, destroy the volume.")
-    await entries.remove(place.guest, schemas.RemoveIn(**place.where, recursive=True))
+    await entries.remove(target.guest, schemas.RemoveIn(**target.where, recursive=True))
     return HttpResponse(status=204)
 
 
 @router.get(f"{CONTENT}/dir", auth=None)
 async def list_folder(request: HttpRequest, id: str, path: Text, depth: int = 1) -> JsonResponse:
-    place = await _place(request, id, path)
-    found = await list_all(place.guest, schemas.ListIn(**place.where, depth=depth))
-    return shapes.listing([place.describe(entry) for entry in found if entry.path != f"{place.root}/lost+found"])
+    target = await _locate(request, id, path)
+    found = await list_all(target.guest, schemas.ListIn(**target.where, depth=depth))
+    return payloads.listing([target.describe(entry) for entry in found if entry.path != f"{place.root}/lost+found"])
 
 
 @router.post(f"{CONTENT}/dir", auth=None)
-async def make_folder(request: HttpRequest, id: str, path: Text, wanted: Query[Writing]) -> JsonResponse:
-    place = await _place(request, id, path)
-    if not wanted.force and not await place.exists(posixpath.dirname(place.path)):
+async def make_folder(request: HttpRequest, id: str, path: Text, wanted: Query[WriteOptions]) -> JsonResponse:
+    target = await _locate(request, id, path)
+    if not wanted.force and not await target.exists(posixpath.dirname(target.path)):
         raise NotFound(f"The folder above {path} was not found. Pass force to make it too.")
-    await place.make_parents(wanted)
-    await entries.make_folder(place.guest, schemas.FolderIn(**place.where, exist_ok=bool(wanted.force)))
-    return JsonResponse(await place.give(wanted, _USER_ID), status=201)
+    await target.make_parents(wanted)
+    await entries.make_folder(target.guest, schemas.FolderIn(**target.where, exist_ok=bool(wanted.force)))
+    return JsonResponse(await target.set_permissions(wanted, _USER_ID), status=201)
 
 
 @router.get(f"{CONTENT}/file", auth=None)
 async def read(request: HttpRequest, id: str, path: Text) -> HttpResponseBase:
-    place = await _place(request, id, path)
-    download = await transfer.read(place.guest, schemas.ReadIn(**place.where))
+    target = await _locate(request, id, path)
+    download = await transfer.read(target.guest, schemas.ReadIn(**target.where))
     return streams.attachment(download.chunks, posixpath.basename(path), download.size_bytes)
 
 
 @router.put(f"{CONTENT}/file", auth=None)
-async def write(request: HttpRequest, id: str, path: Text, wanted: Query[Writing]) -> JsonResponse:
+async def write(request: HttpRequest, id: str, path: Text, wanted: Query[WriteOptions]) -> JsonResponse:
     chunks = streams.body_of(request).chunks(transfer.MAX_UPLOAD_BYTES)
-    place = await _place(request, id, path)
-    if wanted.force is False and await place.exists(place.path):
+    target = await _locate(request, id, path)
+    if wanted.force is False and await target.exists(target.path):
         raise Conflict(f"{path} exists. Pass force to overwrite it.", code="already_exists")
-    await place.make_parents(wanted)
-    await transfer.write(place.guest, schemas.WriteIn(**place.where), chunks)
-    return JsonResponse(await place.give(wanted, _USER_ID), status=201)
+    await target.make_parents(wanted)
+    await transfer.write(target.guest, schemas.WriteIn(**target.where), chunks)
+    return JsonResponse(await target.set_permissions(wanted, _USER_ID), status=201)

@@ -12,7 +12,7 @@ from accounts.callers import Caller
 from billing import throttle
 from common.db import db
 from common.errors import RoostError
-from gateways.conventions import explained
+from gateways.conventions import as_roost_error
 from gateways.e2b import routing, sandboxes, tokens, wire
 from gateways.e2b.models import Sandbox
 
@@ -56,7 +56,7 @@ def view(*methods: str, refusal: Callable[[RoostError], HttpResponse] = wire.ref
             except wire.Gone as error:
                 return wire.refusal(error)
             except Exception as error:
-                return refusal(explained(error))
+                return refusal(as_roost_error(error))
 
         return serve
 

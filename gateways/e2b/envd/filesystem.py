@@ -17,11 +17,11 @@ _WITH_ENTRIES = "+"
 """Ends the id of a watcher whose events are to carry entries."""
 
 
-class Place(Body):
+class PathRequest(Body):
     path: str = ""
 
 
-class ListDir(Place):
+class ListDir(PathRequest):
     depth: int = 1
 
 
@@ -30,7 +30,7 @@ class Move(Body):
     destination: str
 
 
-class Watch(Place):
+class Watch(PathRequest):
     recursive: bool = False
     include_entry: bool = False
 
@@ -69,8 +69,8 @@ async def list_all(guest: Guest, wanted: schemas.ListIn) -> list[Entry]:
     raise TooLarge(f"A listing holds at most {MAX_LISTED} entries. Ask for less depth.")
 
 
-@rpc.unary("filesystem.Filesystem/Stat", Place)
-async def stat(call: Call, wanted: Place) -> Json:
+@rpc.unary("filesystem.Filesystem/Stat", PathRequest)
+async def stat(call: Call, wanted: PathRequest) -> Json:
     return {"entry": describe(await entries.stat(call.guest, schemas.StatIn(path=wanted.path or ".", user=call.user)))}
 
 
@@ -80,8 +80,8 @@ async def list_folder(call: Call, wanted: ListDir) -> Json:
     return {"entries": [describe(entry) for entry in await list_all(call.guest, asked)]}
 
 
-@rpc.unary("filesystem.Filesystem/MakeDir", Place)
-async def make_folder(call: Call, wanted: Place) -> Json:
+@rpc.unary("filesystem.Filesystem/MakeDir", PathRequest)
+async def make_folder(call: Call, wanted: PathRequest) -> Json:
     try:
         made = await entries.make_folder(call.guest, schemas.FolderIn(path=wanted.path, user=call.user, exist_ok=False))
     except RoostError as error:
@@ -99,13 +99,13 @@ async def move(call: Call, wanted: Move) -> Json:
     return {"entry": describe(await entries.move(call.guest, asked))}
 
 
-@rpc.unary("filesystem.Filesystem/Remove", Place)
-async def remove(call: Call, wanted: Place) -> None:
+@rpc.unary("filesystem.Filesystem/Remove", PathRequest)
+async def remove(call: Call, wanted: PathRequest) -> None:
     with suppress(NotFound):
         await entries.remove(call.guest, schemas.RemoveIn(path=wanted.path, user=call.user, recursive=True))
 
 
-@rpc.streaming("filesystem.Filesystem/WatchDir", Watch, {"keepalive": {}})
+@rpc.server_streaming("filesystem.Filesystem/WatchDir", Watch, {"keepalive": {}})
 async def watch(call: Call, wanted: Watch) -> AsyncGenerator[Json, None]:
     async with aclosing(entries.watch(call.guest, _watched(call, wanted))) as events:
         async for event in events:

@@ -58,24 +58,24 @@ class Keys(Body):
     pty: Base64Bytes = b""
 
 
-class Typed(Body):
+class InputData(Body):
     input: Keys = Keys()
 
 
-class SendInput(Selected, Typed):
+class SendInput(Selected, InputData):
     pass
 
 
 class InputEvent(Body):
     start: Selected | None = None
-    data: Typed | None = None
+    data: InputData | None = None
 
 
 class SendSignal(Selected):
     signal: Literal["SIGNAL_SIGKILL", "SIGNAL_SIGTERM", 9, 15]
 
 
-@rpc.streaming("process.Process/Start", Start, _KEEPALIVE)
+@rpc.server_streaming("process.Process/Start", Start, _KEEPALIVE)
 async def start(call: Call, wanted: Start) -> AsyncGenerator[Json, None]:
     config = wanted.process
     spec = schemas.StartIn(
@@ -97,7 +97,7 @@ async def start(call: Call, wanted: Start) -> AsyncGenerator[Json, None]:
             yield event
 
 
-@rpc.streaming("process.Process/Connect", Selected, _KEEPALIVE)
+@rpc.server_streaming("process.Process/Connect", Selected, _KEEPALIVE)
 async def connect(call: Call, wanted: Selected) -> AsyncGenerator[Json, None]:
     async with aclosing(_events(call, await _find(call, wanted), -1)) as events:
         async for event in events:
@@ -124,10 +124,10 @@ async def update(call: Call, wanted: Update) -> None:
 
 @rpc.unary("process.Process/SendInput", SendInput)
 async def send_input(call: Call, wanted: SendInput) -> None:
-    await _type(call, await _find(call, wanted), wanted.input)
+    await _send_input(call, await _find(call, wanted), wanted.input)
 
 
-@rpc.collecting("process.Process/StreamInput", InputEvent)
+@rpc.client_streaming("process.Process/StreamInput", InputEvent)
 async def stream_input(call: Call, events: AsyncIterator[InputEvent]) -> None:
     command = None
     async for event in events:
@@ -136,7 +136,7 @@ async def stream_input(call: Call, events: AsyncIterator[InputEvent]) -> None:
         elif event.data:
             if command is None:
                 raise Invalid("start: name the process before sending it input.")
-            await _type(call, command, event.data.input)
+            await _send_input(call, command, event.data.input)
 
 
 @rpc.unary("process.Process/CloseStdin", Selected)
@@ -160,7 +160,7 @@ async def _find(call: Call, wanted: Selected) -> Command:
     return command
 
 
-async def _type(call: Call, command: Command, keys: Keys) -> None:
+async def _send_input(call: Call, command: Command, keys: Keys) -> None:
     data = keys.stdin or keys.pty
     for at in range(0, len(data), _INPUT_BYTES):
         await running.send_input(call.guest, command.id, data[at : at + _INPUT_BYTES])

@@ -12,7 +12,7 @@ from django.urls import URLPattern, path
 
 from common import streams
 from common.errors import Invalid, RoostError, TooLarge
-from gateways.conventions import Body, Json, explained
+from gateways.conventions import Body, Json, as_roost_error
 from gateways.e2b import wire
 from gateways.e2b.envd import access
 from workspaces.agent.guests import Guest
@@ -50,7 +50,7 @@ def unary(name: str, shape: type[B]) -> Callable[[Callable[[Call, B], Awaitable[
     return register
 
 
-def streaming(
+def server_streaming(
     name: str, shape: type[B], keepalive: Json
 ) -> Callable[[Callable[[Call, B], AsyncGenerator[Json, None]]], Any]:
     def register(method: Callable[[Call, B], AsyncGenerator[Json, None]]) -> Any:
@@ -67,7 +67,7 @@ def streaming(
     return register
 
 
-def collecting(name: str, shape: type[B]) -> Callable[[Callable[[Call, AsyncIterator[B]], Awaitable[None]]], Any]:
+def client_streaming(name: str, shape: type[B]) -> Callable[[Callable[[Call, AsyncIterator[B]], Awaitable[None]]], Any]:
     """For a stream from the client, whose messages are acted on as they come."""
 
     def register(method: Callable[[Call, AsyncIterator[B]], Awaitable[None]]) -> Any:
@@ -134,7 +134,7 @@ def _stream(messages: AsyncGenerator[Json, None]) -> StreamingHttpResponse:
                 async for message in messages:
                     yield frame(0, message)
             except Exception as error:
-                yield frame(_LAST, {"error": _error(explained(error))})
+                yield frame(_LAST, {"error": _error(as_roost_error(error))})
             else:
                 yield frame(_LAST, {})
 
@@ -146,16 +146,16 @@ async def _kept_alive(
 ) -> AsyncGenerator[Json, None]:
     """The SDKs take the first message for the start, so nothing may come before it."""
     async with aclosing(messages):
-        coming, patience_s = asyncio.ensure_future(anext(messages, None)), None
+        coming, timeout_s = asyncio.ensure_future(anext(messages, None)), None
         try:
             while True:
-                if not (await asyncio.wait([coming], timeout=patience_s))[0]:
+                if not (await asyncio.wait([coming], timeout=timeout_s))[0]:
                     yield keepalive
                 elif (message := coming.result()) is None:
                     return
                 else:
                     yield message
-                    coming, patience_s = asyncio.ensure_future(anext(messages, None)), every_s
+                    coming, timeout_s = asyncio.ensure_future(anext(messages, None)), every_s
         finally:
             coming.cancel()
             await asyncio.gather(coming, return_exceptions=True)

@@ -10,7 +10,7 @@ from workspaces.agent import idempotency
 from workspaces.agent.code import schemas
 from workspaces.agent.code.contexts import kernel_name
 from workspaces.agent.guests import Guest, Interrupted
-from workspaces.agent.replies import checked, garbled, only_bytes
+from workspaces.agent.replies import checked, malformed_reply, only_bytes
 
 MAX_OUTPUT_BYTES = 48 * 2**20
 """The agent's own limit, held here too because it is not trusted."""
@@ -32,7 +32,7 @@ async def stream(
                     yield schemas.Started()
                 async for chunk in only_bytes(events):
                     if (offset := offset + len(chunk)) > MAX_OUTPUT_BYTES:
-                        raise garbled()
+                        raise malformed_reply()
                     partial += chunk
                     if b"\n" in chunk:
                         *lines, partial = partial.split(b"\n")
@@ -41,7 +41,7 @@ async def stream(
                 yield checked(schemas.Ended, await events.result())
                 return
         except Interrupted:
-            await guest.rejoin(wake=not started)
+            await guest.reconnect(wake=not started)
 
 
 async def cancel(guest: Guest, key: str) -> None:
@@ -55,7 +55,7 @@ def _event(line: bytearray) -> schemas.KernelEvent:
         loose = json.dumps(json.loads(line, parse_constant=lambda _: None), ensure_ascii=False)
         return schemas.KernelLine.model_validate_json(loose.encode(errors="replace")).root
     except (ValueError, RecursionError):
-        raise garbled() from None
+        raise malformed_reply() from None
 
 
 async def run(guest: Guest, wanted: schemas.CodeIn, key: str | None = None) -> schemas.CodeResult:

@@ -12,7 +12,7 @@ from workspaces.agent import calls, idempotency
 from workspaces.agent.commands import history, schemas
 from workspaces.agent.commands.schemas import Channel, Command, Result
 from workspaces.agent.guests import Guest, Interrupted
-from workspaces.agent.replies import Reply, checked, garbled
+from workspaces.agent.replies import Reply, checked, malformed_reply
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Output:
     data: bytes
 
 
-class _Place(Reply):
+class _Position(Reply):
     stream: Channel
     offset: NonNegativeInt
 
@@ -48,7 +48,7 @@ async def run(guest: Guest, wanted: schemas.ExecIn, key: str | None = None, sess
                     return history.note_started(guest, checked(Result, await stream.result()))
             except Interrupted:
                 async with asyncio.timeout(wanted.timeout_s if started else None):
-                    await guest.rejoin(wake=not started)
+                    await guest.reconnect(wake=not started)
     except TimeoutError:
         message = "The workspace was suspended while the command ran. Wait for the command by its id, which wakes it."
         raise Conflict(message, code="workspace_suspended", command_id=request["id"]) from None
@@ -104,20 +104,20 @@ async def follow(
         request = {"id": id, **{f"{name}_offset": offset for name, offset in offsets.items()}}
         try:
             async with guest.open("commands.follow", request) as stream:
-                place = None
+                position = None
                 async for item in stream:
                     if not isinstance(item, bytes):
-                        place = checked(_Place, item)
-                        offsets[place.stream] = place.offset
-                    elif place:
-                        yield Output(place.stream, offsets[place.stream], item)
-                        offsets[place.stream] += len(item)
+                        position = checked(_Position, item)
+                        offsets[position.stream] = position.offset
+                    elif position:
+                        yield Output(position.stream, offsets[position.stream], item)
+                        offsets[position.stream] += len(item)
                     else:
-                        raise garbled()
+                        raise malformed_reply()
                 yield _seen(guest, await stream.result())
                 return
         except Interrupted:
-            await guest.rejoin()
+            await guest.reconnect()
 
 
 async def send_input(guest: Guest, id: str, data: bytes, *, close: bool = False) -> None:

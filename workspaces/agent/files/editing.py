@@ -7,7 +7,7 @@ from common import streams
 from common.errors import Conflict, NotFound, TooLarge
 from workspaces.agent.files import schemas, transfer
 from workspaces.agent.guests import Guest
-from workspaces.agent.replies import garbled
+from workspaces.agent.replies import malformed_reply
 
 MAX_BYTES = 500 * 1024
 """With every line break sent as CRLF, it still fits into a page's request."""
@@ -57,7 +57,7 @@ async def _start_of(guest: Guest, path: str) -> bytes:
     async for chunk in (await transfer.read(guest, schemas.ReadIn(path=path, length=MAX_BYTES + 1))).chunks:
         data += chunk
         if len(data) > MAX_BYTES + 1:
-            raise garbled()
+            raise malformed_reply()
     return bytes(data)
 
 

@@ -12,7 +12,7 @@ from workspaces.agent.files.schemas import Entry
 from workspaces.agent.guests import Guest, Interrupted
 from workspaces.agent.replies import R, Reply, checked
 
-_PATIENCE_S = 660
+_TIMEOUT_S = 660
 """Longer than any search may take."""
 
 
@@ -25,7 +25,7 @@ def arguments(wanted: BaseModel) -> dict[str, Any]:
 
 
 async def _ask(guest: Guest, op: str, wanted: BaseModel, shape: type[R], **more: Any) -> R:
-    return checked(shape, await guest.call(f"files.{op}", arguments(wanted) | more, timeout_s=_PATIENCE_S))
+    return checked(shape, await guest.call(f"files.{op}", arguments(wanted) | more, timeout_s=_TIMEOUT_S))
 
 
 async def _do(guest: Guest, op: str, wanted: BaseModel, shape: type[R]) -> R:
@@ -84,4 +84,4 @@ async def watch(guest: Guest, wanted: schemas.WatchIn) -> AsyncGenerator[schemas
                     yield checked(schemas.FileEvent, item)
                 return
         except Interrupted:
-            await guest.rejoin(wake=opening == "started")
+            await guest.reconnect(wake=opening == "started")

@@ -11,13 +11,13 @@ from workspaces.agent import calls
 from workspaces.agent.files import schemas
 from workspaces.agent.files.entries import arguments
 from workspaces.agent.guests import Guest
-from workspaces.agent.replies import Reply, checked, garbled, only_bytes
+from workspaces.agent.replies import Reply, checked, malformed_reply, only_bytes
 
 MAX_UPLOAD_BYTES = 2**40
 """The disk that an upload goes to sets the real limit."""
 
 
-class _Announcement(Reply):
+class _Header(Reply):
     size_bytes: NonNegativeInt | None
 
 
@@ -33,16 +33,16 @@ async def read(guest: Guest, wanted: schemas.ReadIn) -> Download:
     """A refusal is raised here, before the first byte."""
 
     async def chunks() -> AsyncGenerator[bytes, None]:
-        async with calls.begun(guest, "files.read", arguments(wanted)) as (stream, announcement):
-            download.size_bytes = size = checked(_Announcement, announcement).size_bytes
+        async with calls.open_with_retry(guest, "files.read", arguments(wanted)) as (stream, header):
+            download.size_bytes = size = checked(_Header, header).size_bytes
             passed = 0
             async for chunk in only_bytes(stream):
                 passed += len(chunk)
                 if size is not None and passed > size:  # the surplus would pass for the next reply on the connection
-                    raise garbled()
+                    raise malformed_reply()
                 yield chunk
             if size not in (None, passed):
-                raise garbled()
+                raise malformed_reply()
 
     download = Download(chunks())
     download.chunks = await started(download.chunks)
@@ -53,13 +53,13 @@ async def write(
     guest: Guest, wanted: schemas.WriteIn, chunks: AsyncIterable[bytes], attributes: dict[str, str] | None = None
 ) -> schemas.Entry:
     """Makes missing folders. If `chunks` raises or is cancelled, the old file stays as it was."""
-    async with calls.begun(guest, "files.write", arguments(wanted) | {"xattrs": attributes}) as (stream, _):
-        return checked(schemas.Entry, await _pour(chunks, stream))
+    async with calls.open_with_retry(guest, "files.write", arguments(wanted) | {"xattrs": attributes}) as (stream, _):
+        return checked(schemas.Entry, await _send_all(chunks, stream))
 
 
 async def pack(guest: Guest, wanted: schemas.PackIn) -> Download:
     async def chunks() -> AsyncGenerator[bytes, None]:
-        async with calls.once(guest, "files.pack", arguments(wanted)) as stream:
+        async with calls.open_once(guest, "files.pack", arguments(wanted)) as stream:
             await stream.end()  # the agent gives its result once both directions have ended
             async for chunk in only_bytes(stream):
                 yield chunk
@@ -69,11 +69,11 @@ async def pack(guest: Guest, wanted: schemas.PackIn) -> Download:
 
 
 async def unpack(guest: Guest, wanted: schemas.PathIn, chunks: AsyncIterable[bytes]) -> schemas.Unpacked:
-    async with calls.once(guest, "files.unpack", arguments(wanted)) as stream:
-        return checked(schemas.Unpacked, await _pour(chunks, stream))
+    async with calls.open_once(guest, "files.unpack", arguments(wanted)) as stream:
+        return checked(schemas.Unpacked, await _send_all(chunks, stream))
 
 
-async def _pour(chunks: AsyncIterable[bytes], stream: Stream) -> object:
+async def _send_all(chunks: AsyncIterable[bytes], stream: Stream) -> object:
     async for chunk in chunks:
         await stream.send(chunk)
     await stream.end()

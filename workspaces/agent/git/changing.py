@@ -11,7 +11,7 @@ from workspaces.agent.git.running import run, split_credential, text
 from workspaces.agent.git.schemas import GitStatus
 from workspaces.agent.guests import Guest
 
-_NOBODY = {"NAME": "Roost", "EMAIL": "roost@localhost"}
+_DEFAULT_IDENTITY = {"NAME": "Roost", "EMAIL": "roost@localhost"}
 
 
 def _flag(name: str, value: object) -> str | None:
@@ -97,7 +97,7 @@ async def pull(guest: Guest, wanted: schemas.PullIn) -> GitStatus:
 async def _identity(guest: Guest, where: schemas.RepositoryIn, **given: str | None) -> dict[str, str]:
     """What was asked for, else the user's own settings, else a name that lets the commit succeed."""
     known = await text(guest, where, "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT", check=False)
-    chosen = ({} if known else _NOBODY) | {part: value for part, value in given.items() if value}
+    chosen = ({} if known else _DEFAULT_IDENTITY) | {part: value for part, value in given.items() if value}
     return {f"GIT_{role}_{part}": value for role in ("AUTHOR", "COMMITTER") for part, value in chosen.items()}
 
 

@@ -7,7 +7,7 @@ from common.errors import Conflict, Invalid, NotFound, RoostError, TooLarge
 from workspaces.agent import calls
 from workspaces.agent.git.schemas import CredentialIn, RepositoryIn
 from workspaces.agent.guests import Guest
-from workspaces.agent.replies import Reply, checked, garbled, only_bytes
+from workspaces.agent.replies import Reply, checked, malformed_reply, only_bytes
 
 MAX_OUTPUT_BYTES = 16 * 2**20
 
@@ -45,7 +45,7 @@ async def run(
         "credential": credential,
     }
     output = bytearray()
-    async with calls.once(guest, "git.run", request) as stream:
+    async with calls.open_once(guest, "git.run", request) as stream:
         async for chunk in only_bytes(stream):
             output += chunk
             if len(output) > MAX_OUTPUT_BYTES:
@@ -67,7 +67,7 @@ async def text(guest: Guest, where: RepositoryIn, *arguments: str | None, check:
 
 def fields(record: str, separator: str, count: int) -> list[str]:
     if len(parts := record.split(separator, count - 1)) != count:
-        raise garbled()
+        raise malformed_reply()
     return parts
 
 

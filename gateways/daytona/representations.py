@@ -1,7 +1,7 @@
 """A workspace as Daytona's SDK expects a sandbox."""
 
 from gateways.conventions import Json
-from gateways.daytona import orders, sandboxes, wire
+from gateways.daytona import inputs, sandboxes, wire
 from gateways.daytona.models import Sandbox
 from workspaces.lifecycle.states import State
 from workspaces.models import ImageBuild, Workspace
@@ -27,7 +27,7 @@ STATES: dict[str, str] = {
 def shown(workspace: Workspace) -> Json:
     sandbox, state = sandboxes.of(workspace), STATES[workspace.state]
     idle_minutes = -(-workspace.idle_timeout_s // 60)
-    networks, domains = orders.allow_lists(workspace.network)
+    networks, domains = inputs.allow_lists(workspace.network)
     return _common(sandbox) | {
         "name": workspace.name,
         "snapshot": workspace.image,
@@ -53,15 +53,15 @@ def shown(workspace: Workspace) -> Json:
     }
 
 
-def unbuilt(sandbox: Sandbox, build: ImageBuild, state: str = "") -> Json:
-    order = orders.SandboxIn(**sandbox.order)
+def awaiting_image(sandbox: Sandbox, build: ImageBuild, state: str = "") -> Json:
+    wanted = inputs.SandboxIn(**sandbox.order)
     return _common(sandbox) | {
-        "name": order.name or str(sandbox.id),
+        "name": wanted.name or str(sandbox.id),
         "user": "",
-        "env": order.env,
-        "labels": order.labels,
-        "networkBlockAll": bool(order.network_block_all),
-        **{name: getattr(order, name) or 0 for name in ("cpu", "memory", "disk")},
+        "env": wanted.env,
+        "labels": wanted.labels,
+        "networkBlockAll": bool(wanted.network_block_all),
+        **{name: getattr(wanted, name) or 0 for name in ("cpu", "memory", "disk")},
         "state": state or ("building_snapshot" if build.pending else "build_failed"),
         "errorReason": build.reason or None,
         "createdAt": sandbox.created_at,

@@ -20,14 +20,14 @@ DEFAULT_AUTO_STOP_MINUTES = 15
 _UNSUPPORTED = ("gpu", "kvm", "secrets", "linkedSandbox", "outboundProxyUrl", "cpuPerNode")
 
 
-class Order(Body, extra="allow"):
+class Settings(Body, extra="allow"):
     def require_supported(self) -> None:
         for name in _UNSUPPORTED:
             if (self.model_extra or {}).get(name):
                 raise Unsupported(f"the setting {name}")
 
 
-class Size(Order):
+class Size(Settings):
     """Memory and disk are in GiB."""
 
     cpu: int | None = None
@@ -39,7 +39,7 @@ class Size(Order):
         return {name: size for name, size in sizes.items() if size is not None}
 
 
-class Network(Order):
+class Network(Settings):
     network_block_all: bool | None = None
     network_allow_list: str | None = None
     domain_allow_list: str | None = None
@@ -62,7 +62,7 @@ def allow_lists(network: Json) -> tuple[str, str]:
     return ",".join(rule for rule in allow if "/" in rule), ",".join(rule for rule in allow if "/" not in rule)
 
 
-class Recipe(Body):
+class BuildInfo(Body):
     dockerfile_content: str
     context_hashes: list[str] | None = None
 
@@ -74,7 +74,7 @@ class Recipe(Body):
 
     @property
     def image_name(self) -> str:
-        """The same recipe is built once."""
+        """The same Dockerfile is built once."""
         return f"daytona-{hashlib.sha256(self.dockerfile.encode()).hexdigest()[:24]}"
 
 
@@ -87,7 +87,7 @@ class Mount(Body):
 class SandboxIn(Size, Network):
     name: Name | None = None
     snapshot: str | None = None
-    build_info: Recipe | None = None
+    build_info: BuildInfo | None = None
     env: Env = {}
     labels: Labels = {}
     public: bool | None = None

@@ -26,13 +26,13 @@ class Peer(Protocol):
         """Nothing more will be written."""
 
 
-class _Switch(Reply):
+class _StreamSwitch(Reply):
     stream: Literal["stdout", "stderr"]
 
 
 async def run(guest: Guest, spec: Message, peer: Peer) -> Command:
     """The command goes at the peer's pace, and is hung up if this is cancelled."""
-    async with calls.once(guest, "commands.pipe", spec) as stream:
+    async with calls.open_once(guest, "commands.pipe", spec) as stream:
         history.note_started(guest, checked(Command, await anext(stream, None)))
 
         async def pass_output() -> Command:
@@ -41,18 +41,18 @@ async def run(guest: Guest, spec: Message, peer: Peer) -> Command:
                 if isinstance(item, bytes):
                     await peer.write(item, channel)
                 else:
-                    channel = checked(_Switch, item).stream
+                    channel = checked(_StreamSwitch, item).stream
             return history.note_seen(guest, checked(Command, await stream.result()))
 
         return await first(pass_output(), _pass_input(peer, stream))
 
 
-def dialled(guest: Guest, target: Message) -> AbstractAsyncContextManager[tuple[Stream, object]]:
+def connect(guest: Guest, target: Message) -> AbstractAsyncContextManager[tuple[Stream, object]]:
     """Connected to the `port` and `host`, or the Unix socket at `path`, in the guest."""
-    return calls.begun(guest, "ports.dial_socket" if "path" in target else "ports.dial", target)
+    return calls.open_with_retry(guest, "ports.dial_socket" if "path" in target else "ports.dial", target)
 
 
-async def carry(stream: Stream, peer: Peer) -> None:
+async def forward(stream: Stream, peer: Peer) -> None:
     """Until both directions of a dialled connection have ended."""
 
     async def pass_output() -> None:
