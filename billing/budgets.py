@@ -1,6 +1,5 @@
 """Monthly caps for a team or one of its keys."""
 
-import logging
 from collections import defaultdict
 from datetime import datetime
 from decimal import Decimal
@@ -21,8 +20,7 @@ from billing.money import dollars, plain, rounded
 from common.errors import Conflict, Forbidden
 from common.lookup import found
 from common.prepared import Prepared
-
-log = logging.getLogger(__name__)
+from common.sweeps import guarded
 
 MAX_BUDGETS_PER_TEAM = 1000
 
@@ -140,14 +138,12 @@ def _save(caller: Caller, budget: Budget, action: str, values: dict[str, Any]) -
 def check_all() -> None:
     """For beat. It costs one sum for each team that has budgets, however many it has."""
     for team_id in set(Budget.objects.values_list("team_id", flat=True)):
-        try:
-            with transaction.atomic():
-                _lock(team_id)
-                spent = spending(team_id)
-                for budget in Budget.objects.filter(team_id=team_id):
+        with guarded(f"the budgets of team {team_id}"), transaction.atomic():
+            _lock(team_id)
+            spent = spending(team_id)
+            for budget in Budget.objects.filter(team_id=team_id):
+                with guarded(budget), transaction.atomic():
                     _evaluate(budget, spent[budget.key_id])
-        except Exception:
-            log.exception("Could not check the budgets of team %s", team_id)
 
 
 def _evaluate(budget: Budget, spent: Decimal) -> None:

@@ -1,6 +1,5 @@
 """Closing months into invoices, and what may happen to an invoice afterwards."""
 
-import logging
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -21,8 +20,7 @@ from billing.money import plain, rounded
 from billing.rates import UNITS
 from common.errors import Conflict, Invalid
 from common.lookup import found
-
-log = logging.getLogger(__name__)
+from common.sweeps import guarded
 
 CLOSE_DELAY = timedelta(hours=1)
 """How long after a month's end beat waits, so that a host that died near midnight is noticed first."""
@@ -43,10 +41,8 @@ def find(caller: Caller, invoice_id: UUID) -> Invoice:
 def close_due() -> None:
     """For beat. One team's failure does not hold up the others, and the next run tries it again."""
     for team in Team.objects.order_by("created_at"):
-        try:
+        with guarded(team):
             _close_before(None, team, periods.month_of(periods.now() - CLOSE_DELAY))
-        except Exception:
-            log.exception("Could not close the invoices of team %s", team.id)
 
 
 def close(caller: Caller, month: date | None = None) -> list[Invoice]:

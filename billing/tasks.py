@@ -4,13 +4,15 @@ from uuid import UUID
 
 from billing import alerts, budgets, invoices
 from common.celery import app
+from common.sweeps import guarded
 
 
 @app.task
 def check_budgets() -> None:
     budgets.check_all()
     for alert_id in alerts.due():
-        deliver_alert.delay(str(alert_id))
+        with guarded(f"alert {alert_id}"):
+            deliver_alert.delay(str(alert_id))
 
 
 @app.task

@@ -53,14 +53,15 @@ class Site(admin.AdminSite):
 
     def get_urls(self) -> list[URLPattern | URLResolver]:
         """Without Django's own sign-in and password pages, which would not throttle attempts."""
+        panels = [self.get_model_admin(model) for _, model, _ in TABS]
         return [
             path("", self.admin_view(self.index), name="index"),
             *(
                 path(
-                    f"{str(model._meta.verbose_name_plural).lower().replace(' ', '-')}/",
-                    include(self.get_model_admin(model).urls),
+                    f"{str(panel.opts.verbose_name_plural).lower().replace(' ', '-')}/",
+                    include(panel.urls),
                 )
-                for _, model, _ in TABS
+                for panel in panels
             ),
         ]
 

@@ -4,6 +4,7 @@ from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from common.celery import app
+from common.sweeps import guarded
 from gateways.daytona.models import Sandbox
 from workspaces.lifecycle.states import State
 from workspaces.lifecycle.transitions import Unchanged, changing
@@ -30,7 +31,7 @@ def run_timers() -> None:
 
 def _move_to(workspaces: QuerySet[Workspace], state: State, reason: str) -> None:
     for workspace in workspaces:
-        with changing(workspace) as change:
+        with guarded(workspace), changing(workspace) as change:
             if change.workspace.run != workspace.run:
                 raise Unchanged
             change.want(state, reason)

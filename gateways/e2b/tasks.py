@@ -1,6 +1,7 @@
 from django.utils import timezone
 
 from common.celery import app
+from common.sweeps import guarded
 from gateways.e2b import mounts, sandboxes
 from gateways.e2b.models import Grant, Sandbox
 from workspaces.lifecycle.states import ASLEEP, GONE, State
@@ -21,7 +22,7 @@ def clear_up() -> None:
 
 
 def _delete(workspace: Workspace, reason: str) -> None:
-    with changing(workspace) as change:
+    with guarded(workspace), changing(workspace) as change:
         if change.workspace.run != workspace.run:
             raise Unchanged
         change.want(State.DELETED, reason)

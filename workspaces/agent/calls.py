@@ -32,6 +32,6 @@ async def open_once(guest: Guest, op: str, args: Message) -> AsyncIterator[Strea
 
 
 async def call_once(guest: Guest, op: str, args: Message) -> Message:
-    async with once(guest, op, args) as stream:
+    async with open_once(guest, op, args) as stream:
         await stream.end()
         return await stream.result()

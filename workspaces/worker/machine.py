@@ -11,7 +11,7 @@ from machines import runtimes
 from machines.errors import GuestUnreachable
 from machines.runtimes.base import Mount, Runtime, Spec, Status
 from workspaces import network
-from workspaces.agent.guests import PATIENCE_S, agent_of
+from workspaces.agent.guests import RECONNECT_TIMEOUT_S, agent_of
 from workspaces.models import Attachment, Workspace
 from workspaces.models.workspaces import HARDWARE
 
@@ -62,5 +62,5 @@ def set_up(workspace: Workspace) -> None:
     try:
         send()
     except GuestUnreachable:  # the relay may be restarting
-        agent.wait_ready(PATIENCE_S, lambda: status_of(workspace) == Status.RUNNING)
+        agent.wait_ready(RECONNECT_TIMEOUT_S, lambda: status_of(workspace) == Status.RUNNING)
         send()

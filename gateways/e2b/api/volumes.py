@@ -99,7 +99,7 @@ class VolumePath:
     async def set_permissions(self, permissions: Permissions, default_id: int | None = None) -> Json:
         uid, gid = (default_id if number is None else number for number in (permissions.uid, permissions.gid))
         owners = {name: str(number) for name, number in (("owner", uid), ("group", gid)) if number is not None}
-        mode = None if permissions.mode is None else f"{rights.mode:04o}"
+        mode = None if permissions.mode is None else f"{permissions.mode:04o}"
         return self.describe(await entries.change(self.guest, schemas.ChangeIn(**self.where, **owners, mode=mode)))
 
     async def make_parents(self, permissions: Permissions) -> None:
@@ -149,7 +149,7 @@ async def remove(request: HttpRequest, id: str, path: Text) -> HttpResponse:
 async def list_folder(request: HttpRequest, id: str, path: Text, depth: int = 1) -> JsonResponse:
     target = await _locate(request, id, path)
     found = await list_all(target.guest, schemas.ListIn(**target.where, depth=depth))
-    return payloads.listing([target.describe(entry) for entry in found if entry.path != f"{place.root}/lost+found"])
+    return payloads.listing([target.describe(entry) for entry in found if entry.path != f"{target.root}/lost+found"])
 
 
 @router.post(f"{CONTENT}/dir", auth=None)
