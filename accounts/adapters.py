@@ -25,7 +25,7 @@ class AccountAdapter(DefaultAccountAdapter):
 
 
 class SingleSignOnAdapter(DefaultSocialAccountAdapter):
-    """A verified address stands in for the invitation's link."""
+    """Lets an invited person sign up through single sign-on. A verified address replaces the invitation's link."""
 
     def is_open_for_signup(self, request: HttpRequest, sociallogin: SocialLogin) -> bool:
         return _invitations_for(sociallogin).exists()

@@ -15,13 +15,13 @@ router = Router(tags=["accounts"])
 
 @router.get("/me", response=schemas.Me)
 async def me(request: ApiRequest) -> Caller:
-    """Whose key this is, and what it may do."""
+    """Describe the calling key: whose it is, and what it may do."""
     return request.auth
 
 
 @router.post("/teams", response={201: schemas.TeamOut})
 def create_team(request: ApiRequest, body: schemas.TeamIn) -> Status[Team]:
-    """For Roost admins. The caller becomes the team's owner."""
+    """Create a team, with the caller as its owner. Only for Roost admins."""
     return Status(201, teams.create(request.auth, body.name))
 
 
@@ -44,7 +44,7 @@ def change_role(request: ApiRequest, user_id: UUID, body: schemas.MemberPatch) -
 
 @router.delete("/team/members/{user_id}", response={204: None})
 def remove_member(request: ApiRequest, user_id: UUID) -> Status[None]:
-    """Also revokes their keys and closes their terminals. Their workspaces stay with the team."""
+    """Remove a member, revoke their keys and close their terminals. Their workspaces stay with the team."""
     teams.remove(request.auth, user_id)
     return Status(204, None)
 
@@ -68,26 +68,26 @@ def withdraw_invitation(request: ApiRequest, invitation_id: UUID) -> Status[None
 
 @router.get("/team/audit", response=Page[schemas.AuditOut])
 def list_audit_entries(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
-    """Who did what in this team."""
+    """List who did what in this team."""
     request.auth.require("manage")
     return page(AuditEntry.objects.filter(team=request.auth.team), paging)
 
 
 @router.get("/keys", response=Page[schemas.KeyOut])
 def list_keys(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
-    """The team's keys with the scope `manage`, else only the calling key."""
+    """List the team's keys. Without the scope `manage`, the list holds only the calling key."""
     return page(keys.visible(request.auth), paging)
 
 
 @router.post("/keys", response={201: schemas.NewKey})
 def create_key(request: ApiRequest, body: schemas.KeyIn) -> Status[dict[str, Any]]:
-    """Needs the scope `manage`. The new key cannot do more, or last longer, than the calling key."""
+    """Create an API key. Needs the scope `manage`. The new key cannot do more, or last longer, than the calling key."""
     key, token = keys.create(request.auth, **body.model_dump())
     return Status(201, vars(key) | {"user": key.user, "token": token})
 
 
 @router.delete("/keys/{key_id}", response={204: None})
 def revoke_key(request: ApiRequest, key_id: UUID) -> Status[None]:
-    """Closes the key's terminals and streams within 5 seconds. Any key may revoke itself."""
+    """Revoke a key, which closes its terminals and streams within 5 seconds. Any key may revoke itself."""
     keys.revoke(request.auth, key_id)
     return Status(204, None)

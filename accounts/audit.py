@@ -9,7 +9,10 @@ from accounts.models import AuditEntry, Team, User
 def record(
     caller: Caller | User | None, action: str, target: str, /, *, team: Team | None = None, **details: Any
 ) -> None:
-    """Call it in the transaction that makes the change. With no caller, Roost itself acted. Never pass a secret."""
+    """Add an entry to the team's audit trail.
+
+    Call this in the transaction that makes the change, and never pass a secret. With no caller, Roost itself acted.
+    """
     entry = AuditEntry(team=team, action=action, target=target, details=details)
     if isinstance(caller, Caller):
         entry.team = team or caller.team
@@ -21,6 +24,6 @@ def record(
 
 
 def record_global(caller: Caller, action: str, target: str, /, **details: Any) -> None:
-    """For a change to the whole installation, which the team that the admin happens to be in should not see."""
+    """Record a change to the whole installation. The entry has no team, so the admin's own team does not see it."""
     key_id = caller.key.id if caller.key else None
     AuditEntry.objects.create(actor=caller.user.email, key_id=key_id, action=action, target=target, details=details)

@@ -8,7 +8,10 @@ from common.db import db
 
 
 class BearerAuth(HttpBearer):
-    """A missing header gives ninja's AuthenticationError; a bad key gives Unauthenticated with the reason."""
+    """Authenticates a request by its API key.
+
+    A missing header gives ninja's AuthenticationError; a bad key gives Unauthenticated with the reason.
+    """
 
     async def authenticate(self, request: HttpRequest, token: str) -> callers.Caller:
         return await db(callers.from_token, token)

@@ -29,7 +29,7 @@ class Caller:
 
     @property
     def scopes(self) -> frozenset[Scope]:
-        """A key never does more than its user may do today."""
+        """What the caller may do. A key never does more than its user may do today."""
         granted: set[Scope] = {*GRANTED[self.role], "admin"} if self.user.is_staff else {*GRANTED[self.role]}
         return frozenset(scope for scope in granted if self.key is None or scope in self.key.scopes)
 
@@ -61,7 +61,10 @@ class ApiRequest(HttpRequest):
 
 
 def from_token(token: str, *, for_tools: bool = False) -> Caller:
-    """A key that is limited to some MCP tools opens nothing else, or its holder could go round the limit."""
+    """Return the caller whose API key this is.
+
+    A key that is limited to some MCP tools is refused elsewhere, or its holder could go round the limit.
+    """
     caller = _with_key(_key_with_digest.first(tokens.digest(token)))
     if caller.key and caller.key.tools and not for_tools:
         raise Forbidden("This key is limited to some MCP tools, so it works only at /mcp.", code="tools_only")
@@ -69,7 +72,7 @@ def from_token(token: str, *, for_tools: bool = False) -> Caller:
 
 
 def from_key(key_id: UUID) -> Caller:
-    """For a credential that was derived from this key, and has been checked."""
+    """Return the caller for a credential that was derived from this key and has been checked already."""
     return _with_key(_keys().filter(pk=key_id).first())
 
 
@@ -84,7 +87,7 @@ def _key_with_digest(digest: str) -> QuerySet[ApiKey]:
 
 
 def _with_key(key: ApiKey | None) -> Caller:
-    """Once a minute it notes the use."""
+    """Return the caller for a key that is still valid, and record its use at most once a minute."""
     if key is None:
         raise Unauthenticated("This API key is not known here. Create one on the dashboard's API keys page.")
     role = vars(key)["role"]

@@ -15,7 +15,7 @@ POLICY_WITH_INLINE_STYLES = f"{POLICY}; style-src 'self' 'unsafe-inline'"
 
 @sync_and_async_middleware
 def middleware(get_response: Callable[[HttpRequest], Any]) -> Callable[[HttpRequest], Any]:
-    """Not a MiddlewareMixin, which would cost every API request a visit to a thread."""
+    """Add the policy to responses. A MiddlewareMixin would cost every request a switch to a thread."""
 
     def protect(response: HttpResponseBase) -> HttpResponseBase:
         response.setdefault(HEADER, POLICY)

@@ -36,7 +36,7 @@ def visible(caller: Caller) -> QuerySet[Invitation]:
 
 @transaction.atomic
 def create(caller: Caller, email: str, role: str) -> tuple[Invitation, str]:
-    """An invitation and its link, which is not stored. It replaces an earlier one to the same address."""
+    """Create an invitation, replacing any earlier one to the address. Return it with its link, which is not stored."""
     teams.require_may_grant(caller, role)
     email = email.strip().lower()
     try:
@@ -62,7 +62,7 @@ def create(caller: Caller, email: str, role: str) -> tuple[Invitation, str]:
 
 
 def send(invitation: Invitation, url: str) -> bool:
-    """Whether it went by email. If not, the inviter passes the link on."""
+    """Email the invitation, and return whether that worked. If not, the inviter passes the link on."""
     if not settings.ROOST_SENDS_EMAIL:
         return False
     body = render_to_string("accounts/invitation_email.txt", {"invitation": invitation, "url": url})

@@ -33,7 +33,10 @@ def create(
     workspace_id: UUID | None = None,
     tools: Collection[Tool] = (),
 ) -> tuple[ApiKey, str]:
-    """A key and its token, which is not stored. By default it may read, use and write, as far as the caller may."""
+    """Create a key, and return it with its token, which is not stored.
+
+    By default the key may read, use and write, as far as the caller may.
+    """
     # A key without "manage" could otherwise leave its budget behind by making another.
     caller.require("manage" if caller.key else "read")
     wanted: set[Scope] = {"read", *(WORKSPACE_SCOPES & caller.scopes if scopes is None else scopes)}
@@ -80,7 +83,10 @@ def _expiry(caller: Caller, wanted: datetime | None) -> datetime | None:
 
 
 def visible(caller: Caller) -> QuerySet[ApiKey]:
-    """Those who manage a team see all its keys, other people their own, and other keys only themselves."""
+    """Return the keys that the caller may see.
+
+    Those who manage a team see all its keys, other people their own, and other keys only themselves.
+    """
     keys = caller.team.keys.filter(revoked_at=None).select_related("user")
     if "manage" in caller.scopes:
         return keys

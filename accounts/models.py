@@ -72,7 +72,7 @@ class Membership(models.Model):
 
 
 class ApiKey(models.Model):
-    """Acts as its user in one team. A revoked key stays, because usage and the audit trail name it."""
+    """A credential that acts as its user in one team. A revoked key stays, since usage and the audit trail name it."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     team = models.ForeignKey(Team, models.CASCADE, related_name="keys")
@@ -100,7 +100,7 @@ class ApiKey(models.Model):
 
 
 class Invitation(models.Model):
-    """Deleted when it is accepted or withdrawn."""
+    """An offer to join a team. The row is deleted when the offer is accepted or withdrawn."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     team = models.ForeignKey(Team, models.CASCADE, related_name="invitations")
@@ -119,7 +119,10 @@ class Invitation(models.Model):
 
 
 class AuditEntry(models.Model):
-    """A trigger refuses updates and deletes, so entries copy names and outlive the rows that they point to."""
+    """One action in the audit trail.
+
+    A trigger refuses updates and deletes, so entries copy names and outlive the rows that they point to.
+    """
 
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     team = models.ForeignKey(Team, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+")

@@ -50,7 +50,7 @@ def operation(
     offered: Callable[[Any], Any] = lambda row: True,
     danger: bool = False,
 ) -> Callable[[Perform], Operation]:
-    """A button on each row's page, or on the list. The method's docstring is shown above the form."""
+    """Turn a method into a button on each row's page, or on the list. Its docstring is shown above the form."""
     return lambda perform: Operation(perform, label, form, on_row, offered, danger)
 
 
@@ -95,7 +95,7 @@ class Panel(admin.ModelAdmin):
         return own + super().get_urls()
 
     def details(self, caller: Caller, row: Any) -> dict[str, Any]:
-        """More for the template of a row's page."""
+        """Return extra context for the template of a row's page."""
         return {}
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

@@ -31,7 +31,7 @@ class _Watch:
 class _Watcher:
     """Checks all of an event loop's credentials together, in three queries however many there are.
 
-    Looking, rather than being told, also catches expiry and changes made in the admin panel or in SQL.
+    Polling, unlike a notification, also catches expiry and changes made in the admin panel or in SQL.
     """
 
     def __init__(self) -> None:

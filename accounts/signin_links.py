@@ -11,7 +11,7 @@ from common.errors import NotFound
 
 
 class _Tokens(PasswordResetTokenGenerator):
-    """Signed over the time of the last sign-in, so signing in spends the link."""
+    """Makes and checks the links' tokens. Each covers the time of the last sign-in, so signing in spends it."""
 
     key_salt = "accounts.signin_links"
 
@@ -21,7 +21,7 @@ def url_for(user: User) -> str:
 
 
 def user_of(user_id: UUID, token: str) -> User:
-    """Sign the user in within the same transaction, so that two uses cannot race."""
+    """Return and lock the user of a valid link. Sign them in within the same transaction, so two uses cannot race."""
     user = User.objects.select_for_update(no_key=True).filter(pk=user_id, is_active=True).first()
     if user is None or not _Tokens().check_token(user, token):
         raise NotFound("This sign-in link has been used or has expired. Each start of Roost prints a new one.")

@@ -18,7 +18,10 @@ from common.errors import Forbidden, Unauthenticated
 
 
 async def caller_of(scope: dict[str, Any], team_id: UUID | None = None) -> callers.Caller:
-    """From the bearer header, else from the session cookie, in `team_id` if the user belongs to that team."""
+    """Identify a socket's caller from the bearer header, or else from the session cookie.
+
+    With a cookie, the caller acts in `team_id` if the user belongs to that team.
+    """
     headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
     scheme, _, token = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
@@ -32,7 +35,10 @@ async def caller_of(scope: dict[str, Any], team_id: UUID | None = None) -> calle
 
 
 def _is_own_origin(origin: str, host: str) -> bool:
-    """The port counts too: browsers send the cookie from every other port and subdomain, previews among them."""
+    """Whether the Origin header is Roost's own.
+
+    The port counts too: browsers send the cookie from every other port and subdomain, previews among them.
+    """
     if origin in settings.CSRF_TRUSTED_ORIGINS:
         return True
     scheme = urlsplit(settings.ROOST_URL).scheme

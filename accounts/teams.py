@@ -24,7 +24,7 @@ def create_user_with_team(email: str, password: str | None, team_name: str) -> t
 
 @transaction.atomic
 def create(caller: Caller, name: str) -> Team:
-    """Only for admins, since each team has a quota of its own."""
+    """Create a team that the caller owns. Only admins may, since each team has a quota of its own."""
     caller.require("admin")
     team = _create_with_owner(caller.user, name)
     audit.record(caller, "team.create", name, team=team)
@@ -38,7 +38,7 @@ def _create_with_owner(owner: User, name: str) -> Team:
 
 
 def lock(team: Team) -> None:
-    """Changes to a team's members, invitations and keys take turns, until the transaction ends."""
+    """Lock the team until the transaction ends, so that changes to its members, invitations and keys take turns."""
     Team.objects.select_for_update(no_key=True).get(pk=team.pk)
 
 
@@ -51,7 +51,10 @@ def rename(caller: Caller, name: str) -> None:
 
 
 def require_may_grant(caller: Caller, role: str) -> None:
-    """A person can make keys, so granting a role must not be a way around a key's scopes or expiry."""
+    """Refuse unless the caller may give someone this role.
+
+    A person can make keys, so granting a role must not be a way around a key's scopes or expiry.
+    """
     caller.require("manage")
     if beyond := GRANTED[role] - caller.scopes:
         raise Forbidden(f"To grant the role {role}, this key also needs the scopes {', '.join(sorted(beyond))}.")
@@ -73,7 +76,10 @@ def set_role(caller: Caller, user_id: UUID, role: str) -> Membership:
 
 @transaction.atomic
 def remove(caller: Caller, user_id: UUID) -> None:
-    """Anyone signed in may leave. Their keys are revoked, so that a later return does not revive them."""
+    """Remove a member, and revoke their keys so that a later return does not revive them.
+
+    Anyone signed in may leave.
+    """
     if caller.key or user_id != caller.user.id:
         caller.require("manage")
     membership = _locked_membership(caller.team, user_id)
@@ -92,7 +98,7 @@ def _locked_membership(team: Team, user_id: UUID) -> Membership:
 
 
 def _give_up_ownership(membership: Membership) -> None:
-    """An owner who goes leaves another behind, and no invitation to come back by."""
+    """Refuse if this is the team's last owner, and withdraw their invitations so that they cannot return by one."""
     team = membership.team
     if membership.role == Role.OWNER and not team.memberships.filter(role=Role.OWNER).exclude(pk=membership.pk):
         raise Conflict("A team needs an owner. Make someone else an owner first.", code="last_owner")

@@ -9,5 +9,5 @@ def generate() -> str:
 
 
 def digest(token: str) -> str:
-    """A fast hash is enough for 256 random bits, and lets one indexed query find the row."""
+    """Hash a token for storage. A fast hash is enough for 256 random bits, and lets one indexed query find the row."""
     return "sha256:" + hashlib.sha256(token.encode(errors="replace")).hexdigest()

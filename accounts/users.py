@@ -13,7 +13,10 @@ from common.lookup import found
 
 @transaction.atomic
 def change(caller: Caller, user_id: UUID, *, is_active: bool | None = None, is_admin: bool | None = None) -> User:
-    """Deactivating someone ends their sign-ins, keys and terminals, and keeps their workspaces."""
+    """Set whether a user is active, and whether they are an admin.
+
+    Deactivating someone ends their sign-ins, keys and terminals, and keeps their workspaces.
+    """
     caller.require("admin")
     # Locking every admin keeps two of them from removing each other at once.
     admins = set(User.objects.select_for_update(no_key=True).filter(is_staff=True, is_active=True).order_by("pk"))

@@ -29,7 +29,7 @@ def due() -> list[UUID]:
 
 
 def deliver(alert_id: UUID) -> None:
-    """One attempt at whatever has not yet gone out."""
+    """Make one attempt to send whichever of an alert's email and webhook has not gone out yet."""
     row = Alert.objects.filter(pk=alert_id)
     alert = row.filter(due_at__lte=timezone.now()).select_related("budget__team", "budget__key").first()
     if alert is None:
@@ -55,7 +55,7 @@ def deliver(alert_id: UUID) -> None:
 
 
 def _email(alert: Alert) -> None:
-    """To the team's owners, and to whoever holds the key."""
+    """Email the alert to the team's owners, and to whoever holds the key."""
     budget = alert.budget
     members = User.objects.filter(is_active=True, memberships__team=budget.team).values_list(
         "email", "memberships__role"

@@ -26,7 +26,10 @@ MAX_BUDGETS_PER_TEAM = 1000
 
 
 def reached(since: datetime | None = None) -> QuerySet[Budget]:
-    """A mark from an earlier month does not count, so the first of the month lifts every cap by itself."""
+    """Return the budgets that were spent since `since`, by default this month.
+
+    A mark from an earlier month does not count, so the first of the month lifts every cap by itself.
+    """
     return Budget.objects.filter(reached_at__gte=since or periods.midnight(periods.this_month()))
 
 
@@ -61,7 +64,7 @@ def visible(caller: Caller) -> QuerySet[Budget]:
 
 
 def spending(team_id: UUID) -> defaultdict[UUID | None, Decimal]:
-    """This month's, by key. Under None is the whole team's."""
+    """Return this month's spending by key. The whole team's is under None."""
     tallies = usage.grouped(usage.Query(*periods.span(periods.this_month()), team_id=team_id), "key")
     spent: defaultdict[UUID | None, Decimal] = defaultdict(Decimal, {UUID(t.id): t.cost for t in tallies if t.id})
     spent[None] = sum((tally.cost for tally in tallies), Decimal(0))
@@ -80,7 +83,7 @@ def create(caller: Caller, team: Team, *, key_id: UUID | None = None, **values: 
 
 
 def change(caller: Caller, budget: Budget, **values: Any) -> Budget:
-    """Raising a spent budget lifts its cap at once."""
+    """Change a budget. Raising a spent budget lifts its cap at once."""
     _validate(caller, budget, values)
     with transaction.atomic():
         return _save(caller, _locked(caller, budget), "budget.change", values)
@@ -104,7 +107,7 @@ def _require_may_change(caller: Caller, budget: Budget) -> None:
 
 
 def _validate(caller: Caller, budget: Budget, values: dict[str, Any]) -> None:
-    """Before any lock is taken, since looking up the webhook's host can take seconds."""
+    """Check the caller's rights and the webhook. Call this before locking, since a DNS lookup can take seconds."""
     _require_may_change(caller, budget)
     if values.get("locked"):
         caller.require("admin")
@@ -136,7 +139,7 @@ def _save(caller: Caller, budget: Budget, action: str, values: dict[str, Any]) -
 
 
 def check_all() -> None:
-    """For beat. It costs one sum for each team that has budgets, however many it has."""
+    """Compare every budget with this month's spending. This costs one sum for each team that has budgets."""
     for team_id in set(Budget.objects.values_list("team_id", flat=True)):
         with guarded(f"the budgets of team {team_id}"), transaction.atomic():
             _lock(team_id)
@@ -147,7 +150,7 @@ def check_all() -> None:
 
 
 def _evaluate(budget: Budget, spent: Decimal) -> None:
-    """Mark or lift the cap, and owe an alert for the highest threshold crossed."""
+    """Set or lift the cap, and queue an alert for the highest threshold crossed."""
     is_spent = spent >= budget.amount
     if is_spent != (budget.state != "ok"):
         budget.reached_at = timezone.now() if is_spent else None

@@ -26,7 +26,10 @@ STANDARD_LIMITS = {
 
 
 def install(**_signal: Any) -> None:
-    """Runs after every migration, and leaves alone whatever an admin has set up since."""
+    """Create the default plans, prices and isolation policy where there are none.
+
+    This runs after every migration, and leaves alone whatever an admin has set up since.
+    """
     if Plan._meta.db_table not in connection.introspection.table_names():
         return
     if not Plan.objects.exists():
@@ -45,5 +48,5 @@ def open_account(instance: Team, created: bool, raw: bool, **_signal: Any) -> No
 
 
 def lift_limits(team: Team, **_signal: Any) -> None:
-    """The first team is the operator's own."""
+    """Put the first team on the unlimited plan, since it is the operator's own."""
     Account.objects.filter(team=team).update(plan=Plan.objects.get_or_create(name=UNLIMITED)[0])

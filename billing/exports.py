@@ -21,7 +21,7 @@ def invoice_json(invoice: Invoice) -> HttpResponse:
 
 
 def invoice_csv(invoice: Invoice) -> HttpResponse:
-    """There is no row for the total, so that the amount column adds up to it."""
+    """Export an invoice's lines as CSV. There is no row for the total, so that the amount column adds up to it."""
     columns = ["invoice", "team", "month", "kind", "description", "quantity", "unit", "price", "amount"]
     head = {"invoice": invoice.number, "team": invoice.team_name, "month": f"{invoice.month:%Y-%m}"}
     rows = (
@@ -37,7 +37,7 @@ def usage_csv(by: str, tallies: Iterable[Tally]) -> HttpResponse:
 
 
 def figures(tally: Tally) -> dict[str, Any]:
-    """Nine places show one second of one GiB of disk."""
+    """Return a tally's figures, rounded to nine places: enough to show one second of one GiB of disk."""
     return {name: rounded(value, 9) if isinstance(value, Decimal) else value for name, value in tally.figures.items()}
 
 
@@ -50,7 +50,7 @@ def _csv(filename: str, columns: list[str], rows: Iterable[dict[str, Any]]) -> H
 
 
 def _cell(value: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
+    """Format a value for CSV. A leading apostrophe keeps a spreadsheet from running a name as a formula."""
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"
     return f"{value:f}" if isinstance(value, Decimal) else value

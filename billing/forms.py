@@ -75,7 +75,7 @@ class PlanForm(forms.ModelForm):
         widgets = {name: forms.NumberInput({"placeholder": "No limit"}) for name in NUMBERS}
 
     def _post_clean(self) -> None:
-        """`plans.save` checks the name and the default, under its lock."""
+        """Skip the model's own validation. `plans.save` checks the name and the default, under its lock."""
 
     def values(self) -> dict[str, Any]:
         runtimes = self.cleaned_data["runtimes"]

@@ -39,7 +39,7 @@ def find(caller: Caller, invoice_id: UUID) -> Invoice:
 
 
 def close_due() -> None:
-    """For beat. One team's failure does not hold up the others, and the next run tries it again."""
+    """Invoice every team for the months that have ended. If one team fails, the next run tries it again."""
     for team in Team.objects.order_by("created_at"):
         with guarded(team):
             _close_before(None, team, periods.month_of(periods.now() - CLOSE_DELAY))
@@ -56,7 +56,7 @@ def close(caller: Caller, month: date | None = None) -> list[Invoice]:
 
 
 def _close_before(caller: Caller | None, team: Team, before: date) -> list[Invoice]:
-    """Oldest first, because credit carries from each invoice to the next."""
+    """Invoice a team for each open month before `before`. Oldest go first, since credit carries to the next invoice."""
     if latest := team.invoices.aggregate(month=Max("month"))["month"]:
         month = periods.next_month(latest)
     elif first := Interval.objects.filter(team=team).aggregate(at=Min("started_at"))["at"]:
@@ -99,7 +99,7 @@ def _close_month(caller: Caller | None, team: Team, month: date) -> Invoice | No
 
 
 def _line(resource: str, price: Decimal, metered: int) -> dict[str, Any]:
-    """The only place where a charge is rounded."""
+    """Build one line of an invoice. This is the only place where a charge is rounded."""
     unit = UNITS[resource]
     return {
         "kind": str(resource),
@@ -114,7 +114,7 @@ def _line(resource: str, price: Decimal, metered: int) -> dict[str, Any]:
 
 @transaction.atomic
 def mark_paid(caller: Caller, invoice: Invoice, paid: bool = True) -> Invoice:
-    """Or unpaid again, after a slip. Marking it as it already is keeps the date."""
+    """Mark an invoice paid, or unpaid again after a mistake. Marking it as it already is keeps the date."""
     caller.require("admin")
     paid_at: datetime | None = timezone.now() if paid else None
     if Invoice.objects.filter(pk=invoice.pk, paid_at__isnull=paid).update(paid_at=paid_at):

@@ -9,7 +9,7 @@ from common.prepared import Prepared
 
 @dataclass(frozen=True)
 class Limits:
-    """None is no limit."""
+    """The limits that apply to one team. None means no limit."""
 
     running_workspaces: int | None
     workspaces: int | None

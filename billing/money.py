@@ -8,12 +8,12 @@ def rounded(amount: Decimal, places: int = 2) -> Decimal:
 
 
 def plain(number: Decimal) -> str:
-    """With no exponent and no trailing zeros."""
+    """Write a number with no exponent and no trailing zeros."""
     return f"{number.normalize():f}"
 
 
 def dollars(amount: Decimal) -> str:
-    """For people: cents, or up to six places where cents would hide the amount."""
+    """Write an amount for people: in cents, or with up to six places where cents would hide it."""
     sign, size = "-" if amount < 0 else "", abs(amount)
     for places in (2, 4, 6):
         shown = rounded(size, places)

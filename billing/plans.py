@@ -17,7 +17,7 @@ from common.lookup import found
 
 @transaction.atomic
 def save(caller: Caller, plan_id: int | None, **changes: Any) -> Plan:
-    """With no id, make a plan."""
+    """Change a plan, or create one if there is no id."""
     caller.require("admin")
     lock_named("plans")
     plan = Plan() if plan_id is None else found(Plan.objects, "plan", pk=plan_id)
@@ -52,7 +52,10 @@ def delete(caller: Caller, plan_id: int) -> None:
 def set_limits(
     caller: Caller, team_id: UUID, *, plan: str | None = None, inherit: Collection[str] = (), **overrides: Any
 ) -> Account:
-    """An override of None lifts that limit. The limits named in `inherit` follow the plan again."""
+    """Change a team's plan, or its own limits.
+
+    An override of None lifts that limit. The limits named in `inherit` follow the plan again.
+    """
     caller.require("admin")
     if both := overrides.keys() & inherit:
         raise Invalid(f"inherit: {', '.join(sorted(both))} cannot be both set and inherited.")

@@ -42,7 +42,7 @@ def reserve(subject: Subject, claim: Claim, *, exporting: bool = False) -> None:
 
 
 def release(subject_id: UUID) -> None:
-    """The row stays, as the record of whose the subject was."""
+    """Give back all that a subject holds. The row stays, as the record of which team the subject belonged to."""
     Reservation.objects.filter(pk=subject_id).update(released=True)
 
 

@@ -70,7 +70,7 @@ def current() -> dict[str, Decimal]:
 
 
 def hourly_price(cpu: int, memory_mib: int, disk_gib: int) -> Decimal:
-    """Unrounded, at today's prices. With no CPU and no memory it is the price of sleeping."""
+    """Return the unrounded cost of an hour at today's prices. With no CPU or memory, that is the cost of sleeping."""
     prices = current()
     held = {Resource.CPU: cpu, Resource.MEMORY: memory_mib, Resource.STORAGE: disk_gib}
     return sum((UNITS[name].cost(amount * HOUR_S, prices[name]) for name, amount in held.items()), Decimal(0))

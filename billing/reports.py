@@ -25,7 +25,7 @@ def limits_of(account: Account) -> dict[str, Any]:
 
 
 def limit_rows(account: Account) -> list[dict[str, Any]]:
-    """`limits_of`, as a table for people."""
+    """Return a team's limits and use as the rows of a table."""
     report = limits_of(account)
     return [
         {
@@ -40,7 +40,7 @@ def limit_rows(account: Account) -> list[dict[str, Any]]:
 
 
 def daily_costs(query: usage.Query) -> dict[str, Any]:
-    """What static/js/usage-chart.js draws."""
+    """Return each day's cost by resource, for static/js/usage-chart.js to draw."""
     days = usage.grouped(query, "day")
     return {
         "days": [day.name for day in days],

@@ -47,7 +47,7 @@ PlanName = Annotated[Name, Field(max_length=60)]
 
 
 class LimitValues(Input):
-    """Null is no limit."""
+    """A set of limits. Null means no limit."""
 
     running_workspaces: Count | None = None
     workspaces: Count | None = None
@@ -65,7 +65,7 @@ class LimitValues(Input):
 
 
 class LimitsPatch(LimitValues):
-    """A limit that is left out stays as it is."""
+    """Changes to a team's limits. A limit that is left out stays as it is."""
 
     plan: PlanName | None = Field(None, description="The name of a plan to move the team to")
     inherit: list[LimitName] = Field([], max_length=len(limits.NAMES), description="Limits to take from the plan again")
@@ -96,7 +96,7 @@ class IsolationRules(Input):
 
 
 class Figures(Schema):
-    """Costs are in dollars, before the rounding of an invoice."""
+    """Amounts used, and their costs. Costs are in dollars, before the rounding of an invoice."""
 
     vcpu_seconds: int
     memory_mib_seconds: int
@@ -222,7 +222,7 @@ class InvoiceOut(Schema):
 
 
 class InvoicePatch(Input, extra="allow"):
-    """Other fields get a refusal of their own, which says what to do instead."""
+    """Sets the paid mark. Any other field is refused with an error that says what to do instead."""
 
     paid: bool | None = None
 

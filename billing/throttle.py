@@ -23,7 +23,7 @@ class Bucket:
     spent_at: float = 0
 
     def take(self, now: float) -> float:
-        """Zero if the request may go ahead, else the seconds until one may."""
+        """Take a token and return zero, or else return the seconds until there is one."""
         if self.per_minute is None:
             return 0
         self.spent = min(max(self.spent - (now - self.spent_at) * self.per_minute / 60, 0), self.per_minute)

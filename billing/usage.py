@@ -107,7 +107,7 @@ def total(query: Query) -> Tally:
 
 
 def grouped(query: Query, by: Grouping, label: str = "") -> list[Tally]:
-    """Days come in order, empty ones included; other groups come dearest first."""
+    """Add up usage by group. Days come in order, empty ones included; other groups come dearest first."""
     if by == "day":
         return _days(query)
     tallies: dict[str | None, Tally] = {}

@@ -23,7 +23,7 @@ def permitted(address: IPv4Address | IPv6Address) -> bool:
 
 
 def addresses_of(url: str) -> list[str]:
-    """Where the URL leads now. It is refused if any of its addresses is not permitted."""
+    """Resolve the URL's host. The URL is refused if any of its addresses is not permitted."""
     try:
         target = httpx.URL(url)
         if target.scheme not in ("http", "https") or not target.host or not 0 <= (target.port or 0) < 2**16:
@@ -43,7 +43,10 @@ def addresses_of(url: str) -> list[str]:
 
 
 def post(url: str, secret: str, message_id: str, body: bytes) -> None:
-    """Raises unless the receiver answers 2xx in time. Redirects are not followed, and no reply's body is read."""
+    """Sign and send a webhook, and raise unless the receiver answers 2xx in time.
+
+    Redirects are not followed, and no reply's body is read.
+    """
     timestamp = str(int(time.time()))
     key = base64.b64decode(secret.removeprefix("whsec_"))
     signature = hmac.digest(key, f"{message_id}.{timestamp}.".encode() + body, "sha256")
@@ -67,7 +70,7 @@ def post(url: str, secret: str, message_id: str, body: bytes) -> None:
 
 
 async def _send(url: httpx.URL, addresses: list[str], headers: dict[str, str], body: bytes) -> int:
-    """Dials the addresses that were checked, since a second lookup could give others."""
+    """Post to the addresses that were checked, and return the status. A second lookup could give other addresses."""
     timeout = httpx.Timeout(None, connect=TIMEOUT_S / len(addresses))
     async with httpx.AsyncClient(verify=ssl.create_default_context(), trust_env=False, timeout=timeout) as client:
 

@@ -17,7 +17,7 @@ app.config_from_object("django.conf:settings", namespace="CELERY")
 
 @signals.setup_logging.connect
 def _keep_djangos_logging(**_: Any) -> None:
-    """Celery sets up its own unless this signal has a receiver."""
+    """Keep Django's logging. Celery sets up its own unless this signal has a receiver."""
 
 
 @signals.before_task_publish.connect

@@ -4,7 +4,10 @@ import shlex
 
 
 def text(url: str, api_key: str) -> str:
-    """Every address that the E2B and Daytona SDKs know is set: for a missing one they send the key to their cloud."""
+    """Return the shell lines that export the variables.
+
+    Every address that the E2B and Daytona SDKs know is set: if one is missing, they send the key to their cloud.
+    """
     variables = {
         "ROOST_URL": url,
         "ROOST_API_KEY": api_key,

@@ -1,10 +1,10 @@
-"""Refusals. Each has a stable code and a message that says what to change."""
+"""The errors that callers see. Each has a stable code and a message that says what to change."""
 
 from typing import Any
 
 
 class RoostError(Exception):
-    """REST answers `{"code", "message", **details}` with `status`; pages show the message."""
+    """An error for the caller. REST answers `{"code", "message", **details}` with `status`; pages show the message."""
 
     status = 400
     code = "bad_request"
@@ -28,7 +28,7 @@ class Forbidden(RoostError):
 
 
 class NotFound(RoostError):
-    """Also what another team's id gets, so that ids cannot be probed."""
+    """There is no such thing. Another team's id gets this too, so that ids cannot be probed."""
 
     status, code = 404, "not_found"
 
@@ -46,7 +46,7 @@ class Invalid(RoostError):
 
 
 class RateLimited(RoostError):
-    """Give it `retry_after_s`, which becomes the Retry-After header."""
+    """The caller must slow down. The detail `retry_after_s` becomes the Retry-After header."""
 
     status, code = 429, "rate_limited"
 

@@ -72,7 +72,10 @@ _listeners: WeakKeyDictionary[asyncio.AbstractEventLoop, _Listener] = WeakKeyDic
 
 @contextlib.asynccontextmanager
 async def subscribe(*topics: str) -> AsyncIterator[Subscription]:
-    """Subscribe first and read the database second, so that no change falls between the two."""
+    """Receive the notices on these topics while the block runs.
+
+    Subscribe first and read the database second, so that no change falls between the two.
+    """
     loop = asyncio.get_running_loop()
     if loop not in _listeners:
         _listeners[loop] = _Listener()

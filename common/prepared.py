@@ -1,4 +1,7 @@
-"""Queries that nearly every request makes. Building their SQL and planning it would cost several times the lookup."""
+"""Prepared statements for the queries that nearly every request makes.
+
+Building their SQL and planning it each time would cost several times the lookup itself.
+"""
 
 from collections.abc import Callable, Iterator
 from copy import copy

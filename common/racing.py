@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 async def first(*coroutines: Coroutine[Any, Any, T]) -> T:
-    """The result or the exception of whichever ends first. The others have been cancelled when this returns."""
+    """Run the coroutines, and return or raise as the first to end does. The others are cancelled before that."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -42,7 +42,7 @@ class RequestBody:
             self._ended.set()
 
     def chunks(self, limit_bytes: int) -> AsyncIterator[bytes]:
-        """Raises TooLarge at once if the declared size is over the limit, else when the limit is passed."""
+        """Iterate over the body. Raises TooLarge at once if its declared size is over the limit, else on passing it."""
         refusal = TooLarge(f"The request body may hold at most {limit_bytes} bytes here.", limit_bytes=limit_bytes)
         if self.size_bytes is not None and self.size_bytes > limit_bytes:
             raise refusal
@@ -120,7 +120,7 @@ async def whole(data: bytes) -> AsyncGenerator[bytes, None]:
 
 
 def attachment(chunks: AsyncGenerator[bytes, None], name: str, size_bytes: int | None = None) -> StreamingHttpResponse:
-    """The one way that a guest's bytes leave as a file: no browser will show or run them."""
+    """Send a guest's bytes as a download that no browser will show or run. Every file leaves a guest this way."""
     response = StreamingHttpResponse(chunks, content_type=BYTES)
     printable = "".join(character if character.isprintable() else "_" for character in name)
     response["Content-Disposition"] = content_disposition_header(True, printable) or "attachment"
@@ -132,7 +132,7 @@ def attachment(chunks: AsyncGenerator[bytes, None], name: str, size_bytes: int |
 
 
 async def json_lines(events: AsyncGenerator[BaseModel, None]) -> StreamingHttpResponse:
-    """One event a line. An error after the first becomes the last line, with the type `error`."""
+    """Stream events as JSON, one a line. An error after the first becomes the last line, with the type `error`."""
     events = await started(events)
 
     async def lines() -> AsyncGenerator[bytes, None]:

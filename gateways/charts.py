@@ -10,7 +10,7 @@ Json = dict[str, Any]
 
 
 def translate(figure: Any) -> Json | None:
-    """From the value under `MIME_TYPE` in a result. The guest wrote it, so it may have any shape."""
+    """Convert the value under `MIME_TYPE` in a result. The guest wrote it, so a malformed one gives None."""
     try:
         charts = [_chart(plot) for plot in figure["plots"]]
         if len(charts) > 1:
@@ -76,7 +76,7 @@ def _value(axis: Json, number: float | None) -> float | str | None:
 
 
 def _category(axis: Json, place: float) -> str:
-    """Grouped bars stand beside their tick, not on it."""
+    """Name the category at a position on an axis. Grouped bars stand beside their tick, so the nearest one counts."""
     ticks = zip(axis["ticks"][:200], axis["tick_labels"], strict=False)
     distance, label = min(((abs(tick - place), label) for tick, label in ticks), default=(1, ""))
     return label if distance < 0.5 else str(_value(axis, place))

@@ -21,7 +21,7 @@ FAILURES = (Exception, errors.HttpError, errors.ValidationError)
 
 
 class Body(Input):
-    """Fields that only a newer SDK knows are passed over."""
+    """A request body in camel case. Unknown fields are ignored, since a newer SDK may send them."""
 
     model_config = ConfigDict(extra="ignore", alias_generator=to_camel, populate_by_name=True)
 

@@ -1,4 +1,4 @@
-"""Request bodies in the wrappings that SDKs give them, undone as they arrive."""
+"""Decodes gzip and multipart request bodies as they arrive."""
 
 import zlib
 from collections import deque
@@ -29,7 +29,7 @@ async def gunzipped(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
 async def parts(
     chunks: AsyncIterable[bytes], content_type: str
 ) -> AsyncIterator[tuple[str, str, AsyncIterator[bytes]]]:
-    """The field name, file name and content of each part of a form. A part that is cut short raises."""
+    """Yield the field name, file name and content of each part of a form. A part that is cut short raises."""
 
     inside = False
 
@@ -55,7 +55,7 @@ async def parts(
 
 
 async def _pieces(chunks: AsyncIterable[bytes], boundary: bytes) -> AsyncIterator[dict[bytes, bytes] | bytes | None]:
-    """For each part: its disposition, its bytes, and None."""
+    """Yield, for each part, its Content-Disposition parameters, then its bytes, then None."""
     found: deque[dict[bytes, bytes] | bytes | None] = deque()
     name, value, ended = bytearray(), bytearray(), []
     headers: dict[bytes, bytes] = {}

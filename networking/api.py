@@ -15,13 +15,16 @@ router = Router(tags=["networking"])
 
 @router.get("/secrets", response=Page[schemas.SecretOut])
 def list_secrets(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
-    """No route returns a value."""
+    """List the team's secrets. No route returns a value."""
     return page(vault.visible(request.auth), paging)
 
 
 @router.post("/secrets", response={201: schemas.SecretOut})
 def create_secret(request: ApiRequest, body: schemas.SecretIn) -> Status[Secret]:
-    """With `domains`, guests get a placeholder, which the proxy replaces in requests to those domains."""
+    """Create a secret.
+
+    With `domains`, guests get a placeholder, which the proxy replaces in requests to those domains.
+    """
     return Status(201, vault.create(request.auth, body))
 
 
@@ -32,7 +35,7 @@ def get_secret(request: ApiRequest, name: Text) -> Secret:
 
 @router.patch("/secrets/{name}", response=schemas.SecretOut)
 def change_secret(request: ApiRequest, name: Text, body: schemas.SecretPatch) -> Secret:
-    """A bound secret keeps its placeholder, so running programs send the new value with no restart."""
+    """Change a secret. A bound secret keeps its placeholder, so running programs send the new value with no restart."""
     return vault.change(request.auth, name, body)
 
 
@@ -44,14 +47,14 @@ def delete_secret(request: ApiRequest, name: Text) -> Status[None]:
 
 @router.get("/network-lists", response=Page[schemas.ListOut])
 def list_network_lists(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
-    """What a workspace can name in `network.lists`."""
+    """List the named lists, which a workspace can give in `network.lists`."""
     request.auth.require("read")
     return page(NamedList.objects.all(), paging)
 
 
 @router.put("/admin/network-lists/{name}", response=schemas.ListOut)
 def put_network_list(request: ApiRequest, name: schemas.Slug, body: schemas.ListIn) -> NamedList:
-    """Running workspaces that name the list follow the change."""
+    """Create or replace a named list. Running workspaces that name the list follow the change."""
     return lists.put(request.auth, schemas.NewList(name=name, **body.model_dump()))
 
 

@@ -21,7 +21,7 @@ def put(caller: Caller, wanted: NewList) -> NamedList:
 
 @transaction.atomic
 def delete(caller: Caller, name: str) -> None:
-    """Workspaces that name it lose what it allowed."""
+    """Delete a named list. Workspaces that name it lose what it allowed."""
     caller.require("admin")
     found(NamedList.objects, "network list", name=name).delete()
     audit.record_global(caller, "network_list.delete", name)

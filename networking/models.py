@@ -49,7 +49,7 @@ class Secret(models.Model):
         return self.name
 
     def seal(self, value: str) -> None:
-        """Call it last: the value opens only for this team, name and domains."""
+        """Encrypt and store the value. Set the team, name and domains first: the value decrypts only with those."""
         self.sealed = sealing.seal(value, self._purpose)
 
     def unseal(self) -> str | None:
@@ -108,7 +108,7 @@ class Connection(models.Model):
         return policy.domain(self.host) is not None
 
     def is_kept_out_by(self, rules: policy.Policy) -> bool:
-        """Whether it is the workspace's own lists that refuse it, even now."""
+        """Whether the workspace's own rules refused this destination, and still do."""
         if self.reason not in ("not_allowed", "denied", "network_off") or self.host == "*" or rules.mode == "none":
             return False
         target = Target.of_host(self.host, self.port)

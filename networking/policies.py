@@ -50,7 +50,7 @@ def mode_in_force(team_id: UUID, settings: Settings) -> Mode:
 
 
 def build(team_id: UUID, settings: Settings, hostname: str = "") -> tuple[Policy, dict[str, str]]:
-    """The policy, and the environment variables that stand for the secrets."""
+    """Return a workspace's policy, and the environment variables that stand for its secrets."""
     secrets = _given_to_all.all(team_id)
     if names := settings.get("secrets"):
         secrets += Secret.objects.filter(team_id=team_id, name__in=names, all_workspaces=False)
@@ -69,7 +69,7 @@ def build(team_id: UUID, settings: Settings, hostname: str = "") -> tuple[Policy
 
 
 def for_job(team_id: UUID, settings: Settings | None = None) -> Policy:
-    """For `machines.network.jobs`: the rules alone, by default those of a new workspace of the team."""
+    """Return a policy without secrets for `machines.network.jobs`, by default that of the team's new workspaces."""
     settings = settings or {}
     return Policy(mode_in_force(team_id, settings), allowed(settings), settings.get("deny", []))
 

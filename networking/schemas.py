@@ -41,7 +41,7 @@ SecretValue = Annotated[SecretStr, Field(min_length=1, max_length=16384)]
 
 
 class NetworkIn(Input):
-    """What is left out stays as it is. A list replaces the one before it."""
+    """Changes to network settings. What is left out stays as it is. A list replaces the one before it."""
 
     mode: Mode | None = None
     allow: Rules | None = Field(None, description="Domains, `*.domains`, addresses and CIDRs")

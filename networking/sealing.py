@@ -13,13 +13,13 @@ _NONCE_BYTES = 12
 
 
 def seal(value: str, purpose: str) -> bytes:
-    """It opens only for the same `purpose`, so copying it to another row gives nothing."""
+    """Encrypt a value. It decrypts only for the same `purpose`, so copying it to another row gives nothing."""
     nonce = os.urandom(_NONCE_BYTES)
     return _FORMAT + nonce + _cipher(settings.SECRET_KEY).encrypt(nonce, value.encode(), _FORMAT + purpose.encode())
 
 
 def unseal(sealed: bytes | memoryview, purpose: str) -> str | None:
-    """None if no key of this installation opens it."""
+    """Decrypt a value, or return None if no key of this installation can."""
     version, nonce, body = bytes(sealed[:1]), sealed[1 : 1 + _NONCE_BYTES], sealed[1 + _NONCE_BYTES :]
     for key in (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS):
         with suppress(InvalidTag):

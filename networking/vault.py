@@ -55,7 +55,7 @@ def delete(caller: Caller, name: str) -> None:
 
 
 def signer() -> str:
-    """The authority's key and certificate. Nothing depends on a lost one, so it is simply replaced."""
+    """Return the certificate authority's key and certificate. Nothing depends on a lost one, so it is replaced."""
     row = Authority.objects.first()
     if row and (bundle := sealing.unseal(row.sealed, _AUTHORITY)):
         return bundle

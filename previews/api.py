@@ -28,13 +28,13 @@ def _shown(link: Pass) -> dict[str, Any]:
 
 @router.get("/workspaces/{id}/ports", response=Page[PortOut])
 async def list_ports(request: ApiRequest, id: Text) -> dict[str, Any]:
-    """Does not wake the workspace: the list is empty unless it runs."""
+    """List the ports that are listening. This does not wake the workspace: the list is empty unless it runs."""
     return {"items": await ports.listening(await db(access.workspace, request.auth, id))}
 
 
 @router.post("/workspaces/{id}/previews", response={201: LinkOut})
 def share_port(request: ApiRequest, id: Text, body: PreviewIn) -> Status[dict[str, Any]]:
-    """A signed link to one port. Nothing needs to listen there yet."""
+    """Create a signed link to one port. Nothing needs to listen there yet."""
     return Status(201, _shown(passes.share(request.auth, access.workspace(request.auth, id, "use"), body)))
 
 
@@ -46,6 +46,6 @@ def list_preview_links(request: ApiRequest, id: Text, paging: Query[Paging]) -> 
 
 @router.delete("/workspaces/{id}/previews/{link_id}", response={204: None})
 def revoke_preview_link(request: ApiRequest, id: Text, link_id: UUID) -> Status[None]:
-    """Connections that were opened with it are closed."""
+    """Revoke a link, and close the connections that were opened with it."""
     passes.revoke(request.auth, access.workspace(request.auth, id, "use"), link_id)
     return Status(204, None)

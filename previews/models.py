@@ -22,5 +22,5 @@ class Pass(models.Model):
 
     @property
     def topic(self) -> str:
-        """Of the notice that says that it was revoked."""
+        """The topic of the notice that is sent when the pass is revoked."""
         return f"preview:{self.id}"

@@ -67,7 +67,7 @@ def revoke(caller: Caller, workspace: Workspace, link_id: UUID) -> None:
 
 
 def ticket(caller: Caller, workspace: Workspace, port: int) -> str:
-    """A token that lets a signed-in member's browser take its sign-in to the preview's origin."""
+    """Issue a token that lets a signed-in member's browser take its sign-in to the preview's origin."""
     caller.require("use", workspace.id)
     visit: dict[str, Any] = {"port": port, "user": caller.user, "session_key": caller.session_key}
     expires_at = timezone.now() + timedelta(seconds=settings.SESSION_COOKIE_AGE)

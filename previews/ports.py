@@ -26,7 +26,10 @@ class _Listeners(Reply):
 
 
 async def listening(workspace: Workspace) -> list[PortOut]:
-    """Asking neither wakes the workspace nor keeps it awake, so one that does not run has none."""
+    """List the listening ports.
+
+    This neither wakes the workspace nor keeps it awake: one that is not running has none.
+    """
     if workspace.state != State.RUNNING:
         return []
     with translated():

@@ -20,7 +20,7 @@ _TOKEN_IN_URL = re.compile(rf"(?<=[?&]){TOKEN_PARAMETER}=[^&]*&?".encode())
 
 
 def cookie_name() -> str:
-    """The prefix stops another preview from planting it."""
+    """Name the preview's cookie. Over HTTPS, the prefix stops another preview from planting it."""
     return "__Host-roost_preview" if origins.is_secure() else "roost_preview"
 
 
@@ -50,7 +50,10 @@ class Visit:
 
     @property
     def made_by_another_site(self) -> bool:
-        """Previews share a domain, so a browser adds this one's cookie to what any other preview's page asks of it."""
+        """Whether a page that is not this workspace's made the request.
+
+        Previews share a domain, so a browser adds this one's cookie to what any other preview's page asks of it.
+        """
         site = self._headers.get("sec-fetch-site")
         if self.opens_page or site in ("same-origin", "none") or not (site or "origin" in self._headers):
             return False
@@ -63,7 +66,7 @@ class Visit:
 
 
 def for_browser(headers: Headers) -> Headers:
-    """A guest's reply sets cookies for its own origin alone, and none of Roost's."""
+    """Filter a guest's reply headers, so that it sets cookies for its own origin alone, and none of Roost's."""
     kept = []
     for name, value in headers:
         if name == b"set-cookie":

@@ -52,7 +52,10 @@ class Site(admin.AdminSite):
         return page
 
     def get_urls(self) -> list[URLPattern | URLResolver]:
-        """Without Django's own sign-in and password pages, which would not throttle attempts."""
+        """Route the overview and each tab.
+
+        Django's sign-in and password pages are left out: they throttle no attempts.
+        """
         panels = [self.get_model_admin(model) for _, model, _ in TABS]
         return [
             path("", self.admin_view(self.index), name="index"),

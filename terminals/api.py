@@ -31,7 +31,7 @@ class NewShareOut(ShareOut):
 
 @router.get("/workspaces/{id}/terminals", response=Page[protocol.Terminal])
 async def list_terminals(request: ApiRequest, id: Text) -> dict[str, Any]:
-    """This wakes nothing, so it is empty unless the workspace is running."""
+    """List the open terminals. This wakes nothing, so the list is empty unless the workspace is running."""
     return {"items": await shells.running_in(request.auth, id)}
 
 
@@ -43,7 +43,7 @@ async def close_terminal(request: ApiRequest, id: Text, name: Text) -> Status[No
 
 @router.post("/workspaces/{id}/shares", response={201: NewShareOut})
 async def share_terminal(request: ApiRequest, id: Text, body: shares.ShareIn | None = None) -> Status[NewShareOut]:
-    """A link that needs no other credential. It ends early if the key that made it does."""
+    """Create a link to a terminal that needs no other credential. It ends early if the key that made it does."""
     workspace = await db(access.workspace, request.auth, id, "use")
     share, url = await db(shares.create, request.auth, workspace, body or shares.ShareIn())
     return Status(201, NewShareOut.of(share, url=url))
@@ -57,6 +57,6 @@ async def list_shares(request: ApiRequest, id: Text) -> dict[str, Any]:
 
 @router.delete("/workspaces/{id}/shares/{share_id}", response={204: None})
 async def revoke_share(request: ApiRequest, id: Text, share_id: UUID) -> Status[None]:
-    """Whoever is using the link is disconnected."""
+    """Revoke a link, and disconnect whoever is using it."""
     await db(lambda: shares.revoke(request.auth, access.workspace(request.auth, id, "use"), share_id))
     return Status(204, None)

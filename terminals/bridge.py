@@ -44,7 +44,7 @@ class Bridge:
         self._last_status = ""
 
     async def type(self, keys: bytes) -> None:
-        """Keys wake a suspended workspace and then reach its shell. Those for a stopped one are dropped."""
+        """Queue keys for the shell, waking a suspended workspace. Keys for a stopped one are dropped."""
         if not (keys and self._writable) or requests.is_off(self._workspace):
             return
         if not (self._attached.is_set() or self._wants_it_awake):
@@ -58,7 +58,7 @@ class Bridge:
             self._input.put_size(cols, rows)
 
     async def run(self) -> int:
-        """Returns the shell's exit code."""
+        """Relay the terminal until its shell exits, and return the exit code."""
         async with notices.subscribe(self._workspace.topic) as self._notices:
             while True:
                 await self._wait_until_usable()
@@ -114,7 +114,10 @@ class Bridge:
             await self._client.tell({"type": "waiting", "state": self._workspace.state, "message": message})
 
     async def _interrupt_on_state_change(self) -> NoReturn:
-        """Letting go before the guest is saved means that later keys wait here, where they can wake it."""
+        """Raise Interrupted when the workspace changes state.
+
+        Detaching before the guest is saved means that later keys wait here, where they can wake it.
+        """
         run = self._workspace.run
         while self._workspace.run == run:
             await self._notices.wait()

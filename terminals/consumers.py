@@ -33,7 +33,7 @@ _sockets = ConnectionLimit(MAX_SOCKETS_PER_WORKSPACE, "A workspace has at most {
 
 
 class TerminalSocket(AsyncWebsocketConsumer):
-    """A subclass says who may connect. Someone who may not is refused at the handshake."""
+    """Serves one terminal. A subclass says who may connect, and anyone else is refused at the handshake."""
 
     caller: Caller
     workspace: Workspace
@@ -45,7 +45,7 @@ class TerminalSocket(AsyncWebsocketConsumer):
         raise NotImplementedError
 
     def guards(self) -> list[Coroutine[Any, Any, Any]]:
-        """Each raises when the socket must close."""
+        """Return coroutines that run beside the terminal. Each raises when the socket must close."""
         return []
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:

@@ -49,7 +49,7 @@ class InputBuffer:
         self._filled.set()
 
     def put_size(self, cols: int, rows: int) -> None:
-        """Only the latest counts, and it goes ahead of waiting keys."""
+        """Queue a resize. Only the latest counts, and it goes ahead of waiting keys."""
         self._size = {"cols": cols, "rows": rows}
         self._filled.set()
 

@@ -1,4 +1,4 @@
-"""A command or a port of a guest, joined byte for byte to an SSH channel or a WebSocket."""
+"""Pipes a guest's command or port, byte for byte, to an SSH channel or a WebSocket."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -18,12 +18,12 @@ from workspaces.agent.replies import Reply, checked, only_bytes
 
 class Peer(Protocol):
     def __aiter__(self) -> AsyncIterator[bytes | Message]:
-        """Its input until the end of that, with notes such as `{"signal"}` or `{"cols", "rows"}` in between."""
+        """Yield the peer's input until it ends, with notes such as `{"signal"}` or `{"cols", "rows"}` in between."""
 
     async def write(self, data: bytes, channel: Channel = "stdout") -> None: ...
 
     async def end(self) -> None:
-        """Nothing more will be written."""
+        """Tell the peer that nothing more will be written."""
 
 
 class _StreamSwitch(Reply):
@@ -31,7 +31,7 @@ class _StreamSwitch(Reply):
 
 
 async def run(guest: Guest, spec: Message, peer: Peer) -> Command:
-    """The command goes at the peer's pace, and is hung up if this is cancelled."""
+    """Run a command with its streams piped to the peer, at the peer's pace. Cancelling this hangs the command up."""
     async with calls.open_once(guest, "commands.pipe", spec) as stream:
         history.note_started(guest, checked(Command, await anext(stream, None)))
 
@@ -48,12 +48,12 @@ async def run(guest: Guest, spec: Message, peer: Peer) -> Command:
 
 
 def connect(guest: Guest, target: Message) -> AbstractAsyncContextManager[tuple[Stream, object]]:
-    """Connected to the `port` and `host`, or the Unix socket at `path`, in the guest."""
+    """Open a stream to the `port` and `host`, or to the Unix socket at `path`, in the guest."""
     return calls.open_with_retry(guest, "ports.dial_socket" if "path" in target else "ports.dial", target)
 
 
 async def forward(stream: Stream, peer: Peer) -> None:
-    """Until both directions of a dialled connection have ended."""
+    """Copy bytes between a connected stream and the peer, until both directions have ended."""
 
     async def pass_output() -> None:
         async for data in only_bytes(stream):

@@ -44,7 +44,7 @@ def of(caller: Caller, workspace: Workspace) -> QuerySet[Share]:
 
 @transaction.atomic
 def create(caller: Caller, workspace: Workspace, wanted: ShareIn) -> tuple[Share, str]:
-    """A share and its link, which is not stored."""
+    """Create a share, and return it with its link, which is not stored."""
     teams.lock(caller.team)
     if of(caller, workspace).count() >= MAX_SHARES_PER_WORKSPACE:
         message = f"A workspace has at most {MAX_SHARES_PER_WORKSPACE} share links. Revoke some."

@@ -16,7 +16,7 @@ _ANSWER_TIMEOUT_S = 5
 
 
 async def running_in(caller: Caller, reference: UUID | str) -> list[protocol.Terminal]:
-    """It wakes nothing, so a suspended workspace lists none."""
+    """List a workspace's terminals. This wakes nothing, so a suspended workspace has none."""
     workspace = await db(access.workspace, caller, reference)
     if workspace.state != State.RUNNING:
         return []
@@ -26,7 +26,7 @@ async def running_in(caller: Caller, reference: UUID | str) -> list[protocol.Ter
 
 
 async def close(caller: Caller, reference: UUID | str, name: str) -> None:
-    """As closing a window does: its programs get SIGHUP."""
+    """Close a terminal. Its programs get SIGHUP, as when a window is closed."""
     guest = guests.Guest(caller, await db(access.workspace, caller, reference, "use"))
     name = parse(protocol.Options, name=name).name
     if not requests.is_off(guest.workspace):

@@ -59,7 +59,7 @@ class Socket:
         self._channel: Channel = "stdout"
 
     async def listen(self) -> None:
-        """Until the client has gone."""
+        """Queue the client's messages until it has gone."""
         while (message := await self._receive())["type"] != "websocket.disconnect":
             if message["type"] == "websocket.receive":
                 text = message.get("text")

@@ -22,7 +22,7 @@ class PageRequest(HttpRequest):
 
 
 def team_page(view: Callable[..., Any]) -> Callable[..., Any]:
-    """For sync and async views: demand a sign-in, set `request.caller`, and show a RoostError to the user."""
+    """Decorate a sync or async view: require a sign-in, set `request.caller`, and show a RoostError to the user."""
     if iscoroutinefunction(view):
 
         @wraps(view)
@@ -57,7 +57,7 @@ def is_htmx(request: HttpRequest) -> bool:
 
 
 def refusal(request: HttpRequest, error: RoostError) -> HttpResponse:
-    """A whole page, or for htmx plain text, which the page shows as a toast."""
+    """Render an error as a whole page, or for htmx as plain text, which the page shows as a toast."""
     if isinstance(error, Unauthenticated):
         if not is_htmx(request):
             return redirect_to_login(request.get_full_path())

@@ -16,7 +16,7 @@ S = TypeVar("S", bound=pydantic.BaseModel)
 
 
 def parse(schema: type[S], **values: Any) -> S:
-    """Hold what a page sends to the rules of the REST API."""
+    """Validate what a page sends with a schema of the REST API, and raise Invalid for the first problem."""
     try:
         return schema(**values)
     except pydantic.ValidationError as error:
@@ -28,7 +28,10 @@ def parse(schema: type[S], **values: Any) -> S:
 
 @contextlib.contextmanager
 def refusals_shown_in(form: forms.BaseForm) -> Iterator[None]:
-    """A refusal goes beside the field that it names, or else above the form, and what was typed is kept."""
+    """Show an error from the block in the form, keeping what was typed.
+
+    The error goes beside the field that it names, or else above the form.
+    """
     try:
         yield
     except RoostError as error:
@@ -55,6 +58,6 @@ def go_to(request: HttpRequest, route: str, *args: Any) -> HttpResponse:
 
 
 def changed(response: HttpResponse) -> HttpResponse:
-    """Have the page's live parts look again now."""
+    """Make the response tell the page's live parts to reload now."""
     response["HX-Trigger"] = "changed"
     return response

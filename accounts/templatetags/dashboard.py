@@ -17,7 +17,7 @@ register = template.Library()
 
 @register.simple_tag
 def icon(name: str) -> str:
-    """One of the symbols in static/icons.svg."""
+    """Render one of the symbols in static/icons.svg."""
     return format_html('<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', static("icons.svg"), name)
 
 
@@ -35,6 +35,6 @@ def teams(user: User) -> QuerySet[Team]:
 
 @register.filter
 def ago(moment: datetime) -> str:
-    """To the minute, so that a live part is not redrawn every second."""
+    """Say how long ago a moment was. It is to the minute, so that a live part is not redrawn every second."""
     words = f"{timesince(moment, depth=1)} ago" if timezone.now() - moment >= timedelta(minutes=1) else "just now"
     return format_html('<time title="{} UTC">{}</time>', f"{moment:%Y-%m-%d %H:%M:%S}", words)

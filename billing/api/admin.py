@@ -21,7 +21,7 @@ M = TypeVar("M", bound=Model)
 
 
 def every(request: ApiRequest, model: type[M], **filters: Any) -> QuerySet[M]:
-    """The rows of all teams, narrowed by the filters that were given."""
+    """Require an admin, and return the rows of all teams, narrowed by the filters that are not None."""
     request.auth.require("admin")
     return model._default_manager.filter(**{name: value for name, value in filters.items() if value is not None})
 
@@ -38,13 +38,16 @@ def get_team_limits(request: ApiRequest, team_id: UUID) -> dict[str, Any]:
 
 @router.patch("/teams/{team_id}/limits", response=schemas.LimitsOut)
 def change_team_limits(request: ApiRequest, team_id: UUID, body: schemas.LimitsPatch) -> dict[str, Any]:
-    """Null lifts a limit. A limit below present use stops nothing; it refuses more until use has fallen."""
+    """Change a team's plan or limits.
+
+    Null lifts a limit. A limit below present use stops nothing; it refuses more until use has fallen.
+    """
     return reports.limits_of(plans.set_limits(request.auth, team_id, **body.model_dump(exclude_unset=True)))
 
 
 @router.post("/teams/{team_id}/budgets", response={201: schemas.BudgetOut})
 def create_team_budget(request: ApiRequest, team_id: UUID, body: schemas.BudgetIn) -> Status[dict[str, Any]]:
-    """Locked, unless the body says otherwise."""
+    """Create a budget for a team. The budget is locked unless the body says otherwise."""
     team = found(every(request, Team), "team", pk=team_id)
     values: dict[str, Any] = body.model_dump() | {"locked": True} | body.model_dump(exclude_unset=True)
     return Status(201, *reports.budgets_for(request.auth, [budgets.create(request.auth, team, **values)]))
@@ -94,7 +97,7 @@ def schedule_rate(request: ApiRequest, body: schemas.RateIn) -> Status[Rate]:
 
 @router.delete("/rates/{rate_id}", response={204: None})
 def cancel_rate(request: ApiRequest, rate_id: int) -> Status[None]:
-    """Only before it comes into force."""
+    """Cancel a rate that has not come into force yet."""
     rates.cancel(request.auth, found(every(request, Rate), "rate", pk=rate_id))
     return Status(204, None)
 
@@ -106,13 +109,13 @@ def list_all_invoices(request: ApiRequest, paging: Query[Paging], team: UUID | N
 
 @router.post("/invoices/close", response=Page[schemas.InvoiceOut])
 def close_month(request: ApiRequest, body: schemas.CloseIn = schemas.CloseIn()) -> dict[str, Any]:  # noqa: B008
-    """Do now what beat does an hour after a month ends. Answers with the new invoices only."""
+    """Close a month now, as Roost does by itself an hour after the month ends. Answers with the new invoices only."""
     return {"items": invoices.close(request.auth, body.month)}
 
 
 @router.patch("/invoices/{invoice_id}", response=schemas.InvoiceOut)
 def mark_invoice(request: ApiRequest, invoice_id: UUID, body: schemas.InvoicePatch) -> Invoice:
-    """The paid mark is all that can change."""
+    """Mark an invoice paid or unpaid. Nothing else in it can change."""
     invoice = found(every(request, Invoice), "invoice", pk=invoice_id)
     if body.model_extra:
         raise Conflict(invoices.FROZEN, code="invoice_closed")
@@ -126,7 +129,7 @@ def list_all_credits(request: ApiRequest, paging: Query[Paging], team: UUID | No
 
 @router.post("/credits", response={201: schemas.CreditOut})
 def add_credit(request: ApiRequest, body: schemas.CreditIn) -> Status[Credit]:
-    """It comes off the team's next invoices."""
+    """Give a team a credit, which comes off its next invoices."""
     team = found(every(request, Team), "team", pk=body.team_id)
     invoice = invoices.find(request.auth, body.invoice_id) if body.invoice_id else None
     return Status(201, invoices.add_credit(request.auth, team, body.amount, body.reason, invoice))

@@ -26,7 +26,7 @@ def list_budgets(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
 
 @router.post("/budgets", response={201: schemas.BudgetOut})
 def create_budget(request: ApiRequest, body: schemas.BudgetIn) -> Status[dict[str, Any]]:
-    """Needs the scope `manage`."""
+    """Create a monthly budget for the team or one of its keys. Needs the scope `manage`."""
     budget = budgets.create(request.auth, request.auth.team, **body.model_dump())
     return Status(201, *reports.budgets_for(request.auth, [budget]))
 
@@ -38,7 +38,7 @@ def get_budget(request: ApiRequest, budget_id: UUID) -> dict[str, Any]:
 
 @router.patch("/budgets/{budget_id}", response=schemas.BudgetOut)
 def change_budget(request: ApiRequest, budget_id: UUID, body: schemas.BudgetPatch) -> dict[str, Any]:
-    """Raising a spent budget lifts its cap at once."""
+    """Change a budget. Raising a spent budget lifts its cap at once."""
     budget = budgets.change(request.auth, _find(request.auth, budget_id), **body.model_dump(exclude_unset=True))
     return reports.budgets_for(request.auth, [budget])[0]
 
@@ -51,5 +51,5 @@ def delete_budget(request: ApiRequest, budget_id: UUID) -> Status[None]:
 
 @router.get("/budgets/{budget_id}/alerts", response=Page[schemas.AlertOut])
 def list_alerts(request: ApiRequest, budget_id: UUID, paging: Query[Paging]) -> dict[str, Any]:
-    """Each threshold crossed, and how its delivery went."""
+    """List each threshold that the budget has crossed, and how the alert's delivery went."""
     return page(_find(request.auth, budget_id).alerts.all(), paging)

@@ -48,7 +48,7 @@ class Selection(Schema):
 
 
 def _subject(team_id: UUID | None, reference: str) -> UUID:
-    """A name means the latest to have had it."""
+    """Find a workspace's or volume's id by id or name. A name means the latest one to have had it."""
     team = {"team_id": team_id} if team_id else {}
     with suppress(ValueError):
         return found(Reservation.objects, "workspace", pk=UUID(reference), **team).subject_id
@@ -70,14 +70,17 @@ class Breakdown(Selection):
 
 @router.get("/usage", response=schemas.UsageOut)
 def get_usage(request: ApiRequest, selection: Query[Selection]) -> dict[str, Any]:
-    """What has been used and what it costs, up to this second."""
+    """Get what has been used and what it costs, up to this second."""
     query = selection.query(request.auth)
     return exports.figures(usage.total(query)) | {"start": query.start, "end": query.end}
 
 
 @router.get("/usage/breakdown", response=Page[schemas.GroupOut])
 def break_down_usage(request: ApiRequest, breakdown: Query[Breakdown], paging: Query[Paging]) -> dict[str, Any]:
-    """Days come in order, and other groups dearest first. Give `end` to keep the order still between pages."""
+    """Get usage in groups.
+
+    Days come in order, and other groups dearest first. Give `end` to keep the order still between pages.
+    """
     if not (cursor := paging.cursor or "0").isdecimal():
         raise Invalid("cursor: pass the next_cursor of the previous page, unchanged.")
     tallies, first = breakdown.tallies(request.auth), int(cursor)
@@ -90,24 +93,24 @@ def break_down_usage(request: ApiRequest, breakdown: Query[Breakdown], paging: Q
 
 @router.get("/usage/breakdown.csv")
 def export_usage(request: ApiRequest, breakdown: Query[Breakdown]) -> HttpResponse:
-    """Every group, in one file."""
+    """Download every group of a breakdown in one CSV file."""
     return exports.usage_csv(breakdown.by, breakdown.tallies(request.auth))
 
 
 @router.get("/usage/intervals", response=Page[schemas.IntervalOut])
 def list_intervals(request: ApiRequest, selection: Query[Selection], paging: Query[Paging]) -> dict[str, Any]:
-    """The meter's own records, from which any invoice can be worked out again."""
+    """List the meter's own records, from which any invoice can be worked out again."""
     return page(usage.intervals(selection.query(request.auth)), paging, by="started_at")
 
 
 @router.get("/limits", response=schemas.LimitsOut)
 def get_limits(request: ApiRequest) -> dict[str, Any]:
-    """The team's limits, where each comes from, and present use."""
+    """Get the team's limits, where each comes from, and present use."""
     request.auth.require("read")
     return reports.limits_of(limits.account_of(request.auth.team.id))
 
 
 @router.get("/rates", response=Page[schemas.RateOut])
 def list_rates(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
-    """Past, present and coming prices. Each holds until the next for the same resource."""
+    """List past, present and coming prices. Each holds until the next for the same resource."""
     return page(Rate.objects.all(), paging, by="starts_at")

@@ -53,7 +53,7 @@ class Budget(models.Model):
 
 
 class Alert(models.Model):
-    """A threshold that was crossed. The row is the outbox: it stays due until delivered or given up on."""
+    """A threshold that a budget crossed. The row stays due until the alert is delivered or given up on."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     budget = models.ForeignKey(Budget, models.CASCADE, related_name="alerts")

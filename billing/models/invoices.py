@@ -1,4 +1,4 @@
-"""Documents. Triggers refuse every change to them but the paid mark."""
+"""Invoices and credits. Triggers refuse every change to them but the paid mark."""
 
 import uuid
 

@@ -36,7 +36,7 @@ class Rate(models.Model):
 
 
 class Interval(models.Model):
-    """A stretch of whole seconds in which a subject held fixed amounts. It outlives its subject, user and key."""
+    """A span of whole seconds in which a subject held fixed amounts. It outlives its subject, user and key."""
 
     team = models.ForeignKey("accounts.Team", models.PROTECT, related_name="+", db_index=False)
     kind = models.CharField(max_length=20)

@@ -16,7 +16,7 @@ def dollars(amount: Decimal | str) -> str:
 
 @register.filter
 def price(amount: Decimal | str) -> str:
-    """With every place that it has, and at least cents."""
+    """Write a price with every decimal place that it has, and at least cents."""
     whole, _, fraction = money.plain(Decimal(amount)).partition(".")
     return f"${whole}.{fraction:0<2}"
 

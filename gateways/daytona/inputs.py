@@ -28,7 +28,7 @@ class Settings(Body, extra="allow"):
 
 
 class Size(Settings):
-    """Memory and disk are in GiB."""
+    """A sandbox's size. Memory and disk are in GiB."""
 
     cpu: int | None = None
     memory: int | None = None
@@ -45,7 +45,10 @@ class Network(Settings):
     domain_allow_list: str | None = None
 
     def policy(self, caller: Caller, current: Json) -> NetworkIn:
-        """A list that is left out stays, unless the request only lifts the block."""
+        """Translate these settings into Roost's.
+
+        A list that is left out stays, unless the request only lifts the block.
+        """
         if self.network_block_all:
             return NetworkIn(mode="none", allow=[])
         given = (self.network_allow_list, self.domain_allow_list)
@@ -57,7 +60,7 @@ class Network(Settings):
 
 
 def allow_lists(network: Json) -> tuple[str, str]:
-    """The CIDRs and the domains."""
+    """Split the allow rules into Daytona's two lists: the CIDRs and the domains."""
     allow = network.get("allow", [])
     return ",".join(rule for rule in allow if "/" in rule), ",".join(rule for rule in allow if "/" not in rule)
 
@@ -74,7 +77,7 @@ class BuildInfo(Body):
 
     @property
     def image_name(self) -> str:
-        """The same Dockerfile is built once."""
+        """A name derived from the Dockerfile, so that the same one is built only once."""
         return f"daytona-{hashlib.sha256(self.dockerfile.encode()).hexdigest()[:24]}"
 
 

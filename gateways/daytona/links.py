@@ -29,7 +29,7 @@ _DAYTONA_HEADER = b"x-daytona-preview-token"
 
 
 def lasting(caller: Caller, workspace: Workspace, port: int) -> Pass:
-    """Asking again gives the same link, while it has at least half its life left."""
+    """Return a long-lived link to a port. Asking again gives the same one, while it has half its life left."""
     sandbox = sandboxes.stored(workspace)
     link = sandbox.links.filter(port=port, key=caller.key, expires_at__gt=timezone.now() + LASTING / 2).first()
     if link is None:
@@ -61,7 +61,7 @@ def signed_url(link: Pass) -> str:
 
 
 async def translated(scope: Scope) -> Scope:
-    """A request to a preview, with Daytona's credentials put the way Roost's proxy takes them."""
+    """Rewrite Daytona's credentials in a request to a preview into the form that Roost's proxy takes."""
     ours = TOKEN_HEADER.encode()
     headers = [(ours if name == _DAYTONA_HEADER else name, value) for name, value in scope["headers"]]
     label = dict(headers).get(b"host", b"").decode("latin-1").lower().partition(".")[0]

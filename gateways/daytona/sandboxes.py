@@ -54,7 +54,7 @@ def waiting_for_image(caller: Caller, reference: str) -> Sandbox | None:
 
 
 def of(row: Workspace) -> Sandbox:
-    """Unsaved, if Daytona's SDK has never changed it."""
+    """Return a workspace's sandbox row, or an unsaved default if Daytona's SDK has never changed it."""
     return getattr(row, "daytona", None) or Sandbox(id=row.id, team_id=row.team_id, workspace_id=row.id)
 
 
@@ -65,7 +65,7 @@ def stored(row: Workspace, **changes: object) -> Sandbox:
 
 @transaction.atomic
 def create(caller: Caller, wanted: SandboxIn) -> Sandbox:
-    """Without a workspace, if its image must be built first."""
+    """Create a sandbox. If its image must be built first, it has no workspace until `finish`."""
     caller.require("write")
     quota.lock(caller.team.id)
     sandbox = Sandbox(team=caller.team, **wanted.for_sandbox())
@@ -86,7 +86,10 @@ def create(caller: Caller, wanted: SandboxIn) -> Sandbox:
 
 @transaction.atomic
 def finish(caller: Caller, sandbox: Sandbox) -> Workspace:
-    """Once its image is ready. The SDK's next look does this, so a client that has given up is not billed."""
+    """Create the workspace of a sandbox whose image is now ready.
+
+    The SDK's next poll calls this, so a client that has given up is not billed.
+    """
     quota.lock(caller.team.id)
     sandbox.refresh_from_db()
     if sandbox.workspace_id is None:

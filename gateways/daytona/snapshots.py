@@ -17,7 +17,7 @@ _STATES = {"queued": "pending", "running": "building", "creating": "snapshotting
 
 
 def find(caller: Caller, reference: str) -> Source:
-    """By id or by name."""
+    """Find the image, snapshot or build with this id or name."""
     with suppress(NotFound):
         return catalog.get(caller, reference)
     with suppress(NotFound):
@@ -28,7 +28,7 @@ def find(caller: Caller, reference: str) -> Source:
 
 
 def everything(caller: Caller) -> list[Source]:
-    """Newest first."""
+    """List all that Daytona calls a snapshot, newest first."""
     sources: list[Source] = [
         *catalog.visible(caller),
         *builds.visible(caller).filter(state__in=ImageBuild.PENDING),
@@ -38,7 +38,7 @@ def everything(caller: Caller) -> list[Source]:
 
 
 def as_labels(sizes: dict[str, int]) -> dict[str, str]:
-    """A Daytona snapshot fixes the size of its sandboxes, and a Roost image does not."""
+    """Store sizes as an image's labels. A Daytona snapshot fixes its sandboxes' size, and a Roost image does not."""
     return {f"daytona.{name}": str(size) for name, size in sizes.items()}
 
 
@@ -50,7 +50,7 @@ def _sizes(source: Source) -> dict[str, int]:
 
 
 def start_from(caller: Caller, reference: str) -> Json:
-    """The fields of a new workspace."""
+    """Return the fields that make a new workspace start from this snapshot."""
     source = find(caller, reference)
     return {"snapshot": str(source.id)} if isinstance(source, Snapshot) else {"image": source.name, **_sizes(source)}
 

@@ -15,7 +15,10 @@ ABANDONED_AFTER = timedelta(days=1)
 
 @app.task
 def run_timers() -> None:
-    """Auto-stop follows Roost's own idle timer, which has suspended the workspace."""
+    """Stop and delete the sandboxes whose intervals have passed.
+
+    Auto-stop follows Roost's own idle timer, which has already suspended the workspace.
+    """
     now = timezone.now()
     idle = Workspace.objects.filter(daytona__stops_when_idle=True, state=State.SUSPENDED, only_if_idle=True)
     _move_to(idle, State.STOPPED, "Its auto-stop interval has passed.")

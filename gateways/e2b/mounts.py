@@ -1,4 +1,7 @@
-"""A way into a volume. Only a guest may read one, so it is its sandbox, or a small workspace made for the purpose."""
+"""Access to a volume's files.
+
+Only a guest may read a volume, so this uses the sandbox that mounts it, or else a small helper workspace.
+"""
 
 from datetime import timedelta
 
@@ -44,7 +47,7 @@ def _workspace_with(caller: Caller, volume: Volume) -> tuple[Workspace, str]:
 
 
 async def reach(caller: Caller, volume: Volume) -> tuple[Guest, str]:
-    """A guest that has the volume, and the folder where it has it."""
+    """Return a guest that mounts the volume, and the folder where it is mounted."""
     workspace, folder = await db(_workspace_with, caller, volume)
     if workspace.state in GONE:
         await waiting.settled(workspace)
@@ -55,6 +58,6 @@ async def reach(caller: Caller, volume: Volume) -> tuple[Guest, str]:
 
 
 async def release(caller: Caller, volume: Volume) -> None:
-    """A volume has one writer, so the workspace that was made for it must go before a sandbox can mount it."""
+    """Delete the volume's helper workspace. A volume has one writer, so no sandbox can mount it until then."""
     for helper in await db(lambda: list(_helper_workspaces(caller, volume))):
         await waiting.settled(await db(requests.request, caller, helper, "delete"))

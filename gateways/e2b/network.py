@@ -28,7 +28,7 @@ class Network(Egress):
 
 
 def translate(caller: Caller, wanted: Egress, internet: bool | None) -> NetworkIn:
-    """What cannot be enforced is refused, never dropped."""
+    """Convert E2B's settings. What cannot be enforced is refused, never dropped."""
     for name in ("rules", "egress_proxy", "dns_servers", "https_ports"):
         if getattr(wanted, name, None):
             raise Unsupported(f"the network setting {name}")

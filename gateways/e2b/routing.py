@@ -17,7 +17,7 @@ _NON_E2B_PATHS = ("/api/", "/daytona/", "/mcp")
 
 
 class Target(NamedTuple):
-    """With no port, the control plane. With no id, a signed URL."""
+    """What a request is addressed to. No port means the control plane, and no id means a signed URL."""
 
     port: int = 0
     sandbox_id: str = ""

@@ -29,7 +29,7 @@ START_ALLOWANCE_S = 600
 
 
 def uuid_of(id: UUID | str) -> UUID:
-    """Text that is no id gives one that nothing has."""
+    """Parse a sandbox's id. Text that is not an id gives one that matches nothing."""
     try:
         return UUID(str(id))
     except ValueError:
@@ -37,7 +37,7 @@ def uuid_of(id: UUID | str) -> UUID:
 
 
 def lookup(id: UUID | str) -> Sandbox | None:
-    """For any team. One that has just passed its timeout is shown as the next sweep would leave it."""
+    """Find a sandbox in any team. One that has just passed its timeout is expired now, ahead of the next sweep."""
     sandbox = Sandbox.objects.select_related("workspace__host").filter(pk=uuid_of(id)).first()
     if sandbox and sandbox.workspace.expires_at and sandbox.workspace.expires_at <= timezone.now():
         timers.expire(sandbox.workspace)
@@ -65,7 +65,10 @@ def retained_until(sandbox: Sandbox) -> datetime | None:
 
 @contextmanager
 def locked(sandbox: Sandbox) -> Iterator[Workspace]:
-    """State and timeout change together: a paused sandbox that kept a timeout would be killed by it."""
+    """Lock the sandbox's team, and yield its workspace as it is now.
+
+    State and timeout must change together: a paused sandbox that kept a timeout would be killed by it.
+    """
     with transaction.atomic():
         quota.lock(sandbox.workspace.team_id)
         sandbox.workspace.refresh_from_db()
@@ -83,7 +86,10 @@ def set_timeout(caller: Caller, sandbox: Sandbox, timeout_s: int, *, only_extend
 
 @asynccontextmanager
 async def launching(caller: Caller, sandbox: Sandbox) -> AsyncIterator[None]:
-    """Wait for a new one to run. Its timeout starts after the block. If either fails it goes, as nobody has its id."""
+    """Wait for a new sandbox to run, then run the block, then start its timeout.
+
+    If the start or the block fails, the sandbox is deleted, since no client has its id.
+    """
     try:
         sandbox.workspace = await waiting.carried_out(sandbox.workspace)
         yield
@@ -127,7 +133,7 @@ async def resume(caller: Caller, sandbox: Sandbox, timeout_s: int, *, keep_memor
 
 
 class SandboxGuest(Guest):
-    """Use does not wake a paused sandbox, and a pause ends its streams."""
+    """A guest that follows E2B's rules: use does not wake a paused sandbox, and a pause ends its streams."""
 
     async def wake(self) -> None:
         if self.workspace.state != State.RUNNING and not is_paused(self.workspace):

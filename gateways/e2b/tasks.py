@@ -11,7 +11,7 @@ from workspaces.models import Workspace
 
 @app.task
 def clear_up() -> None:
-    """Delete sandboxes that have been paused for longer than they asked to be kept, and idle ways into volumes."""
+    """Delete sandboxes that have been paused for longer than their retention, and volumes' idle helper workspaces."""
     paused = Sandbox.objects.filter(retention_s__isnull=False, workspace__state__in=[*ASLEEP, State.ARCHIVED])
     for sandbox in paused.select_related("workspace"):
         if (until := sandboxes.retained_until(sandbox)) and until <= timezone.now():

@@ -30,7 +30,7 @@ class Template:
 
 
 def split(text: str) -> tuple[str, str]:
-    """The name, and the tag if there is one."""
+    """Split NAME:TAG into the name and the tag, which may be empty."""
     if not (found := _NAME.fullmatch(text.strip().lower())):
         raise Invalid(f"{text[:80]!r} is not NAME or NAME:TAG, each of letters, digits and . _ -")
     return found[1], found[2] or ""
@@ -42,7 +42,7 @@ def builds(caller: Caller) -> QuerySet[TemplateBuild]:
 
 
 def ready(caller: Caller, name: str) -> list[TemplateBuild]:
-    """Newest first, each with the tags that still mean it."""
+    """List a template's finished builds, newest first, each with the tags that still point to it."""
     rows = list(builds(caller).filter(name=name))
     made = set(catalog.visible(caller).filter(name__in=[row.image for row in rows]).values_list("name", flat=True))
     found, taken = [row for row in rows if row.image in made], set()
@@ -58,7 +58,7 @@ def build_named(caller: Caller, text: str) -> TemplateBuild | None:
 
 
 def snapshots(caller: Caller, name_or_id: str | None = None) -> QuerySet[Snapshot]:
-    """Those of sandboxes, newest first."""
+    """Return the snapshots of sandboxes, newest first."""
     rows = records.visible(caller).filter(workspace__e2b__isnull=False, state=Snapshot.State.READY)
     if name_or_id:
         named = Q(name__iexact=name_or_id) | Q(name__iexact=name_or_id.removesuffix(f":{DEFAULT_TAG}"))

@@ -41,7 +41,7 @@ def holder(purpose: Purpose, subject: object, token: str) -> Caller:
 
 
 def signer(query: Mapping[str, str], operation: str, sandbox_id: UUID | None) -> tuple[Caller, UUID]:
-    """Who signed this URL of a file, and for which sandbox."""
+    """Check a file URL's signature, and return who signed it and for which sandbox."""
     expiry = query.get("signature_expiration", "")
     awake = Q(sandbox__workspace__wanted=State.RUNNING) | Q(sandbox__auto_resume=True)
     grants = Grant.objects.filter(Q(sandbox=sandbox_id) if sandbox_id else awake)

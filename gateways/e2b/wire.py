@@ -16,7 +16,7 @@ _STATUSES = {"disk_full": 507, "unknown_user": 401, "quota_exceeded": 429, "unkn
 
 
 class Gone(RoostError):
-    """The SDKs look for this status and for the words "was not found"."""
+    """The sandbox is deleted or paused. The SDKs look for this status and for the words "was not found"."""
 
     status, code = 502, "sandbox_gone"
 

@@ -42,7 +42,7 @@ class Tool(Input):
 
 
 def text(words: str) -> types.TextContent:
-    """Of a long text, both ends."""
+    """Wrap text for an answer, keeping only both ends of a long one."""
     if (dropped := len(words) - MAX_TEXT_CHARACTERS) > 0:
         half = MAX_TEXT_CHARACTERS // 2
         words = f"{words[:half]}\n[... {dropped} characters dropped ...]\n{words[-half:]}"

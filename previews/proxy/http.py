@@ -23,7 +23,7 @@ async def forward(scope: Scope, receive: Receive, send: Send, upstream: Stream) 
         await upstream.send(connection.send(event) or b"")
 
     async def upload() -> None:
-        """Ends when the client leaves."""
+        """Pass the request's body to the guest, and return when the client leaves."""
         while (message := await receive())["type"] == "http.request":
             if message.get("body"):
                 await write(h11.Data(message["body"]))

@@ -21,7 +21,10 @@ CLOSE_TIMEOUT_S = 2
 
 
 class _GuestSocket:
-    """The library's own asyncio client would buffer its answers to a guest's pings without limit."""
+    """A WebSocket client over a guest's stream.
+
+    The library's own asyncio client would buffer its answers to a guest's pings without limit.
+    """
 
     def __init__(self, scope: Scope, upstream: Stream) -> None:
         offered = scope.get("subprotocols") or None
@@ -109,5 +112,5 @@ async def _to_client(guest: _GuestSocket, send: Send) -> None:
 
 
 def _sendable(code: int | None, otherwise: int) -> int:
-    """Some codes only describe what happened, and may not appear in a frame."""
+    """Return `code` if a close frame may carry it, else `otherwise`. Some codes only describe what happened."""
     return int(code if code and (code in EXTERNAL_CLOSE_CODES or 3000 <= code < 5000) else otherwise)

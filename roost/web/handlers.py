@@ -98,7 +98,7 @@ class PageHandler(ASGIHandler):
 
 
 class ApiHandler(PageHandler):
-    """Runs no middleware: the API has no sessions or forms, and each middleware costs two hops between threads."""
+    """Serves the API without middleware. It has no sessions or forms, and each middleware costs two thread switches."""
 
     body_limit_bytes = 8 * 1024 * 1024
     small_body_bytes = 16 * 1024
@@ -116,7 +116,7 @@ class ApiHandler(PageHandler):
             await db(callers.from_token, token)
 
     def no_route(self, request: HttpRequest, allowed: str) -> HttpResponseBase:
-        """`allowed` names the methods that the path does take, if it exists."""
+        """Answer a request that no view takes. If the path exists, `allowed` names the methods that it does take."""
         if not allowed:
             return refusal(NotFound("No such route. /api/v1/docs lists them."))
         error = {"code": "method_not_allowed", "message": f"This route takes {allowed}."}

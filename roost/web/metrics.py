@@ -45,7 +45,7 @@ async def metrics(request: HttpRequest) -> HttpResponse:
 
 
 def _gauge(name: str, meaning: str, labels: list[str], rows: Iterable[Sequence[Any]]) -> GaugeMetricFamily:
-    """Each row has the labels' values, and then its own."""
+    """Build a gauge from rows that each hold the labels' values and then the number."""
     family = GaugeMetricFamily(f"roost_{name}", meaning, labels=labels)
     for *values, number in rows:
         family.add_metric(values, number)

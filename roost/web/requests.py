@@ -32,7 +32,11 @@ _open = Gauge("roost_http_connections", "Requests and sockets in progress", ["ki
 
 
 def observed(application: Application) -> Application:
-    """The application names what it served in `scope["route"]`. Paths are not kept, since some hold a token."""
+    """Wrap an application so that each request is logged and measured.
+
+    The application names what it served in `scope["route"]`. Only the REST API's paths are logged, since some others
+    hold a token.
+    """
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         given = dict(scope["headers"]).get(_HEADER, b"")

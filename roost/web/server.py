@@ -74,7 +74,7 @@ class WriteFlowControl:
         transport.registerProducer(self, True)
 
     def flush(self) -> None:
-        """Twisted would write only after all else that is ready to run. A failure shows again when it does."""
+        """Write now, where Twisted would wait for all else that is ready to run. Its own write reports any failure."""
         transport = self._transport
         if transport.connected and not (transport.disconnecting or transport._writeDisconnecting):
             transport.doWrite()
@@ -111,7 +111,10 @@ class Request(http_protocol.WebRequest):
             self.application_queue.get_nowait()  # Daphne has announced an empty body
 
     def metadata_headers(self) -> list[tuple[bytes, bytes]]:
-        """Daphne drops names with underscores, which can pass for others. These cannot, and E2B's users choose them."""
+        """Return the X-Metadata headers with underscores in their names, which E2B's users choose.
+
+        Daphne drops all such names, since they can pass for other headers. These cannot.
+        """
         given = ((name.lower(), values[0]) for name, values in self.requestHeaders.getAllRawHeaders())
         return [(name, value) for name, value in given if name.startswith(b"x-metadata-") and b"_" in name]
 
@@ -174,7 +177,7 @@ class Channel(HTTPChannel):
             self.requests[-1].start_before_body(self._command, self._path, self._version)
 
     def lineLengthExceeded(self, line: bytes) -> None:
-        """Twisted would hang up without a word."""
+        """Answer 414, where Twisted would hang up without a reply."""
         if not self._handlingRequest:
             message = f"A URL or header may hold at most {MAX_HEAD_BYTES} bytes."
             body = json.dumps({"code": "too_large", "message": message}).encode()
@@ -198,7 +201,10 @@ class Channel(HTTPChannel):
             self._linger()
 
     def _linger(self) -> None:
-        """Closing a socket with unread input resets it, which can destroy the reply on its way."""
+        """Stop writing, and discard input for a while before closing.
+
+        Closing a socket with unread input resets it, which can destroy the reply on its way.
+        """
         self.lingering = True
         self.transport.resumeProducing()
         self.transport.loseWriteConnection()

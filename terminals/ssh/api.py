@@ -31,7 +31,7 @@ class SshKeyOut(Schema):
 
 @router.get("/ssh", response=keys.Gateway)
 async def get_gateway(request: ApiRequest) -> keys.Gateway:
-    """The SSH gateway's address and host key."""
+    """Get the SSH gateway's address and host key."""
     if gateway := keys.gateway():
         return gateway
     raise NotFound("The SSH gateway is off. The operator turns it on with `roost up --ssh-port`.", code="ssh_off")
@@ -39,19 +39,22 @@ async def get_gateway(request: ApiRequest) -> keys.Gateway:
 
 @router.get("/ssh-keys", response=Page[SshKeyOut])
 async def list_ssh_keys(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
-    """Needs the scope `manage`."""
+    """List the team's SSH keys. Needs the scope `manage`."""
     request.auth.require("manage")
     return await db(page, keys.visible(request.auth), paging)
 
 
 @router.post("/ssh-keys", response={201: SshKeyOut})
 async def add_ssh_key(request: ApiRequest, body: keys.SshKeyIn) -> Status[SshKey]:
-    """Needs the scope `manage`. The SSH key acts as the calling key's user, and cannot outlast the calling key."""
+    """Add an SSH public key.
+
+    Needs the scope `manage`. The SSH key acts as the calling key's user, and cannot outlast the calling key.
+    """
     return Status(201, await db(keys.add, request.auth, body))
 
 
 @router.delete("/ssh-keys/{key_id}", response={204: None})
 async def remove_ssh_key(request: ApiRequest, key_id: UUID) -> Status[None]:
-    """Ends its sessions within 5 seconds."""
+    """Remove an SSH key, which ends its sessions within 5 seconds."""
     await db(keys.remove, request.auth, key_id)
     return Status(204, None)

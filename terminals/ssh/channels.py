@@ -81,7 +81,10 @@ class Session(Peer, asyncssh.SSHServerSession[bytes]):
 
     @property
     def size(self) -> Message | None:
-        """None without a PTY. A client that has no terminal itself asks for zeros."""
+        """The PTY's size, or None without one.
+
+        A client with no terminal of its own asks for zeros, and gets 80 by 24.
+        """
         if self.channel.get_terminal_type() is None:
             return None
         cols, rows, *_ = self.channel.get_terminal_size()
@@ -89,7 +92,7 @@ class Session(Peer, asyncssh.SSHServerSession[bytes]):
 
     @property
     def env(self) -> dict[str, str]:
-        """Without the locale, which most clients send unasked and few images have."""
+        """The client's variables, without the locale, which most clients send unasked and few images have."""
         given: Mapping[str, str] = self.channel.get_environment()
         return {name: value for name, value in given.items() if not name.startswith(("LANG", "LC_"))}
 
@@ -112,7 +115,7 @@ class Session(Peer, asyncssh.SSHServerSession[bytes]):
         self._note({"signal": signal[:20]})
 
     def say(self, message: str) -> None:
-        """A line from Roost itself. It may quote a guest, so it carries no control characters."""
+        """Write a line from Roost itself to stderr. It may quote a guest, so control characters are removed."""
         line = "".join(filter(str.isprintable, f"roost: {message}"))
         with suppress(BrokenPipeError):
             self.channel.write_stderr((f"\r\n{line}\r\n" if self.size else f"{line}\n").encode())

@@ -8,7 +8,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import dsa, ed25519, rsa
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
@@ -17,6 +17,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 from accounts import keys as api_keys
 from accounts.callers import Caller, why_key_ended, why_user_left
 from accounts.models import ApiKey
+from billing.locks import lock_named
 from common.api import Input
 from common.errors import Conflict, Invalid, NotFound, Unauthenticated
 from common.lookup import found
@@ -47,7 +48,7 @@ def fingerprint_of(public_data: bytes) -> str:
 
 
 def host_key() -> ed25519.Ed25519PrivateKey:
-    """Derived, so that it is the same on every host and after a restore, with nothing more to back up."""
+    """Derive the gateway's key, so that it is the same on every host and after a restore, with nothing to back up."""
     return ed25519.Ed25519PrivateKey.from_private_bytes(salted_hmac("ssh-host-key", "1", algorithm="sha256").digest())
 
 
@@ -64,7 +65,7 @@ def gateway() -> Gateway | None:
 
 
 def _parse(text: str) -> tuple[str, bytes, str]:
-    """Its type, its data and its comment."""
+    """Check a public key in OpenSSH's format, and return its type, its data and its comment."""
     if "PRIVATE KEY" in text:
         raise Invalid(f"public_key: that is a private key, which should never leave your machine. {_ADVICE}")
     lines = [line for line in map(str.strip, text.lstrip("\ufeff").splitlines()) if line and not line.startswith("#")]
@@ -83,11 +84,10 @@ def _parse(text: str) -> tuple[str, bytes, str]:
 
 @transaction.atomic
 def add(caller: Caller, wanted: SshKeyIn) -> SshKey:
-    """For the caller's team. It takes the same rights as making an API key."""
+    """Add a public key for the caller's team. This takes the same rights as making an API key."""
     kind, data, comment = _parse(wanted.public_key)
     fingerprint, name = fingerprint_of(data), (wanted.name.strip() or comment or kind)[:90]
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [fingerprint])
+    lock_named(fingerprint)
     for grant in _grants(fingerprint).exclude(expires_at__lte=timezone.now()):
         # Or a stranger could lead someone's `ssh dev@host` into a workspace of their own that is named dev.
         if grant.user_id != caller.user.pk:
@@ -114,7 +114,7 @@ def _grants(fingerprint: str) -> QuerySet[ApiKey]:
 
 
 def callers_of(fingerprint: str) -> list[Caller]:
-    """One for each team in which the key is good now."""
+    """Return a caller for each team in which the key is valid now."""
     callers = []
     for grant in _grants(fingerprint):
         role = grant.team.memberships.filter(user=grant.user).values_list("role", flat=True).first()
@@ -124,7 +124,7 @@ def callers_of(fingerprint: str) -> list[Caller]:
 
 
 def admit(fingerprint: str, reference: str) -> tuple[Caller, Workspace]:
-    """For the proven holder of a key: the workspace with that id or name, in any of the key's teams."""
+    """Find the workspace with this id or name in any of a key's teams. The client must have proved it holds the key."""
     if not (callers := callers_of(fingerprint)):
         raise Unauthenticated("This SSH key was removed, or has expired.")
     matches = []

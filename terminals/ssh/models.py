@@ -7,7 +7,10 @@ from accounts.models import ApiKey
 
 
 class SshKey(models.Model):
-    """Its rights, expiry and revocation are those of `grant`, an API key whose token nobody has seen."""
+    """A user's public key.
+
+    Its rights, expiry and revocation are those of `grant`, an API key whose token nobody has seen.
+    """
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     grant = models.OneToOneField(ApiKey, models.CASCADE, related_name="ssh_key")

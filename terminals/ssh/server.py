@@ -48,7 +48,10 @@ class Connection(asyncssh.SSHServer):
         return True
 
     async def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
-        """The workspace plays no part yet: anyone can offer a public key, and must learn no names by it."""
+        """Accept a key that is valid in some team.
+
+        The workspace plays no part yet: anyone can offer a public key, and must learn no names by it.
+        """
         fingerprint = keys.fingerprint_of(key.public_data)
         known = bool(await db(keys.callers_of, fingerprint))
         # Last, because asyncssh checks the signature next: no other offer can come between the two.
@@ -74,7 +77,7 @@ class Connection(asyncssh.SSHServer):
 
     @asynccontextmanager
     async def _admitted(self) -> AsyncIterator[tuple[Caller, Workspace]]:
-        """Each channel is checked anew, and ends when its key does."""
+        """Check the key again for one channel, and end the block when the key is revoked."""
         try:
             with _channels.slot(self._fingerprint):
                 caller, workspace = await db(keys.admit, self._fingerprint, self._workspace)
@@ -114,7 +117,10 @@ class Connection(asyncssh.SSHServer):
         session.channel.exit(code)
 
     async def _forward(self, target: Message) -> Peer:
-        """The client is answered once the guest has connected, so that it can tell a closed port."""
+        """Forward a connection into the guest.
+
+        The client is answered only once the guest has connected, so that it can tell a closed port.
+        """
         peer, answer = Peer(), asyncio.get_running_loop().create_future()
 
         async def forward() -> None:

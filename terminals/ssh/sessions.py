@@ -45,7 +45,7 @@ class _Screen:
 
 
 async def serve(session: Session, caller: Caller, workspace: Workspace, terminal: str) -> int:
-    """Returns the exit code."""
+    """Run what the session asked for, and return the exit code."""
     command = _SFTP if session.channel.get_subsystem() else session.channel.get_command()
     if session.size and command is None:
         return await _attach(session, caller, workspace, terminal)
@@ -62,7 +62,7 @@ async def serve(session: Session, caller: Caller, workspace: Workspace, terminal
 
 
 async def _attach(session: Session, caller: Caller, workspace: Workspace, terminal: str) -> int:
-    """Every shell is one of the workspace's terminals, so it can sleep while the connection stays."""
+    """Attach the session to one of the workspace's terminals, so the workspace can sleep while the connection stays."""
     name = terminal or f"ssh-{secrets.token_hex(3)}"
     options = parse(_Options, name=name, ack=False, env=session.env, **session.size or {})
     bridge = Bridge(_Screen(session), caller, workspace, options, writable=True)
@@ -86,7 +86,7 @@ async def _attach(session: Session, caller: Caller, workspace: Workspace, termin
 
 
 async def _hang_up(guest: Guest, name: str) -> None:
-    """This wakes nothing: the shell of a suspended workspace is hung up when that next runs."""
+    """Close a terminal without waking the workspace. A suspended one's shell is closed when the workspace next runs."""
     with suppress(RoostError):
         while True:
             try:

@@ -1,4 +1,4 @@
-"""Ways to ask a guest for what is not harmless to ask twice. A suspend can cut any of them off."""
+"""Calls to a guest that are not safe to repeat. A suspend can interrupt any of them."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -10,7 +10,10 @@ from workspaces.agent.guests import Guest
 
 @asynccontextmanager
 async def open_with_retry(guest: Guest, op: str, args: Message) -> AsyncIterator[tuple[Stream, bytes | Message | None]]:
-    """The stream and its first item, for an operation that changes nothing until it has sent one."""
+    """Open a stream, retrying until its first item comes, and yield both.
+
+    Use this for an operation that changes nothing until it has sent that item.
+    """
 
     async def attempt() -> tuple[Stream, bytes | Message | None]:
         async with AsyncExitStack() as tentative:
@@ -25,7 +28,10 @@ async def open_with_retry(guest: Guest, op: str, args: Message) -> AsyncIterator
 
 @asynccontextmanager
 async def open_once(guest: Guest, op: str, args: Message) -> AsyncIterator[Stream]:
-    """Something harmless goes first. It meets a suspend that has just begun, and puts off the next one."""
+    """Open a stream without retrying, after a harmless call that is retried.
+
+    That call waits out a suspend that has just begun, and puts off the next one.
+    """
     await guest.call("files.stat", {"path": "/"})
     async with guest.open(op, args) as stream:
         yield stream

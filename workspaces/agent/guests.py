@@ -65,7 +65,7 @@ _read_ahead: ContextVar[dict[tuple[UUID, UUID | str], Workspace]] = ContextVar("
 
 
 class Interrupted(Unavailable):
-    """The agent was cut off, by a suspend for instance. Whoever can go on calls `Guest.reconnect`."""
+    """The connection to the agent was lost, to a suspend for instance. To go on, call `Guest.reconnect`."""
 
     code = "workspace_unreachable"
 
@@ -82,20 +82,20 @@ def translated() -> Iterator[None]:
 
 
 def agent_of(workspace: Workspace, agent_id: str = "") -> Agent:
-    """`agent_id` is the id of something else on its host that answers as an agent does."""
+    """Return the client of a workspace's agent, or with `agent_id` of another agent on the same host."""
     return Agent(settings.LAYOUT, agent_id or str(workspace.id), str(workspace.host_id))
 
 
 class Guest:
     def __init__(self, caller: Caller | None, workspace: Workspace, *, exporting: bool = False) -> None:
-        """With no caller, the right to use it has been checked in another way, such as by a signed link."""
+        """Pass no caller only if access has been checked in another way, such as by a signed link."""
         self.caller = caller
         self.workspace = workspace
         self.exporting = exporting
         self._interrupted_at = self._reconnected_at = -float("inf")
 
     async def call(self, op: str, args: Message | None = None, timeout_s: float | None = TIMEOUT_S) -> Message:
-        """Asks again after a cut, so `op` must be harmless to repeat. Use `open` for one that is not."""
+        """Call the agent, retrying if interrupted. `op` must be safe to repeat: use `open` for one that is not."""
         return await self.retrying(lambda: agent_of(self.workspace).call(op, args, timeout_s))
 
     @asynccontextmanager
@@ -166,7 +166,10 @@ async def identify(token: str, reference: str) -> Caller:
 
 
 async def reach(caller: Caller, reference: UUID | str, scope: Scope = "use", *, exporting: bool = False) -> Guest:
-    """`exporting` is for reading files, which a spent budget must not prevent."""
+    """Check access to a workspace, wake it, and return its guest.
+
+    `exporting` is for reading files, which a spent budget must not prevent.
+    """
     if workspace := _read_ahead.get({}).pop((caller.team.id, reference), None):
         caller.require(scope, workspace.id)
     guest = Guest(caller, workspace or await db(access.workspace, caller, reference, scope), exporting=exporting)

@@ -5,7 +5,7 @@ import secrets
 
 
 def id_for(key: str | None) -> str:
-    """The same key gives the same id."""
+    """Derive an id from an idempotency key, or make a random one if there is no key."""
     return digest(key) if key else secrets.token_hex(12)
 
 

@@ -23,7 +23,7 @@ _ANSWER_TIMEOUT_S = 2
 
 
 class Activity(BaseModel):
-    """As the guest reports it."""
+    """How long the guest has been idle, and what keeps it busy, as it reports them."""
 
     idle_s: float = Field(ge=0, allow_inf_nan=False)
     busy: list[Annotated[str, AfterValidator(lambda text: text[:200])]] = Field(max_length=100)
@@ -34,7 +34,7 @@ def held(workspace: Workspace) -> QuerySet[KeepAwake]:
 
 
 def take(caller: Caller, workspace: Workspace, wanted: LeaseIn, lease_id: UUID | None = None) -> KeepAwake:
-    """With an id, renew that lease."""
+    """Take a lease, or with `lease_id` renew that one."""
     caller.require("use", workspace.id)
     workspace.leases.filter(expires_at__lte=timezone.now()).delete()
     if lease_id is None and workspace.leases.count() >= MAX_LEASES:
@@ -52,7 +52,7 @@ def release(caller: Caller, workspace: Workspace, lease_id: UUID) -> None:
 
 
 async def awake_because(workspace: Workspace) -> list[str]:
-    """Asking does not count as activity."""
+    """List what keeps the workspace awake. Asking does not count as activity."""
     if workspace.state != State.RUNNING:
         return []
     reasons = await db(lambda: [str(lease) for lease in held(workspace)])

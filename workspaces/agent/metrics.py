@@ -54,7 +54,7 @@ def record(workspace: Workspace, cpu_seconds: float) -> None:
 
 
 def history(workspace: Workspace, count: int = KEPT) -> list[Sample]:
-    """Oldest first."""
+    """Return the latest stored samples, oldest first."""
     try:
         stored: list[bytes] = _redis().lrange(_key(workspace), -count, -1)  # type: ignore[assignment]
     except RedisError:
@@ -63,7 +63,7 @@ def history(workspace: Workspace, count: int = KEPT) -> list[Sample]:
 
 
 async def recent(workspace: Workspace) -> list[Sample]:
-    """The history, ending in memory and disk as they are now if the workspace runs. It wakes nothing."""
+    """Return the history, ending in memory and disk as they are now if the workspace runs. This wakes nothing."""
     samples = await db(history, workspace)
     if workspace.state == State.RUNNING:
         with suppress(MachineError, ValidationError):

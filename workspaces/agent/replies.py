@@ -1,4 +1,4 @@
-"""What a guest answers is untrusted: it takes a known shape here, before anything else sees it."""
+"""Validates a guest's replies, which are untrusted, before anything else sees them."""
 
 from collections.abc import AsyncIterable, AsyncIterator
 from typing import Any, TypeVar

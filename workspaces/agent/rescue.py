@@ -38,7 +38,7 @@ class ExportIn(Input):
 
 
 async def export(caller: Caller, reference: uuid.UUID | str, wanted: ExportIn) -> StreamingHttpResponse:
-    """A .tar.gz with one file or folder at its top. A refusal is raised before the first byte."""
+    """Stream one file or folder of a workspace as a .tar.gz. A refusal is raised before the first byte."""
     workspace = await db(access.workspace, caller, reference, "use")
     if workspace.state not in OFF:
         message = f"The workspace is {workspace.state}. Download its files from it directly, or stop it first."
@@ -62,7 +62,7 @@ async def _chunks(caller: Caller, workspace: Workspace, path: str, name: str) ->
 
 
 def _ask_for_reader(caller: Caller, workspace: Workspace, reader_id: str, path: str) -> str:
-    """Returns the path within the disk that holds it."""
+    """Ask the host to serve the disk that holds `path`, and return the path within that disk."""
     holding = [each for each in workspace.attachments.all() if PurePosixPath(path).is_relative_to(each.path)]
     mount = max(holding, key=lambda each: len(each.path), default=None)
     audit.record(caller, "workspace.export", workspace.name, id=workspace.id, path=path)

@@ -59,7 +59,7 @@ class Service(_Status):
 
 
 async def of(workspace: Workspace) -> list[Service]:
-    """Asking neither wakes the workspace nor keeps it awake."""
+    """List a workspace's services with their states. This neither wakes the workspace nor keeps it awake."""
     known = {}
     if workspace.services and workspace.state == State.RUNNING:
         with translated():
@@ -77,7 +77,10 @@ async def get(workspace: Workspace, name: str) -> Service:
 
 
 async def put(caller: Caller, workspace: Workspace, name: str, wanted: ServiceIn) -> Service:
-    """A suspended workspace wakes to start it. One that is off starts it at its next boot."""
+    """Define or replace a service.
+
+    A suspended workspace wakes to start it; a stopped one starts it at its next boot.
+    """
     changed = await db(_replace, caller, workspace, name, {"name": name, **wanted.model_dump()})
     return await get(await waiting.carried_out(changed), name)
 

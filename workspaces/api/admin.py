@@ -68,7 +68,7 @@ class TeamResource(Schema):
 
 
 class AdminWorkspaceOut(TeamResource):
-    """Without `env`, which is the team's own business."""
+    """A workspace as an admin sees it: without `env`, which is private to its team."""
 
     runtime: str
     isolation: str
@@ -103,13 +103,16 @@ def list_all_volumes(request: ApiRequest, paging: Query[Paging], team: UUID | No
 async def force_workspace(
     request: ApiRequest, workspace_id: UUID, action: Literal["suspend", "stop"], wait: bool = True
 ) -> Workspace:
-    """The team can wake or start it again. To prevent that, lower the team's limits first."""
+    """Suspend or stop any team's workspace.
+
+    The team can wake or start it again. To prevent that, lower the team's limits first.
+    """
     return await _force(request, workspace_id, action, wait)
 
 
 @router.delete("/admin/workspaces/{workspace_id}", response={204: None})
 async def force_delete_workspace(request: ApiRequest, workspace_id: UUID, wait: bool = True) -> Status[None]:
-    """Its volumes stay."""
+    """Delete any team's workspace. Its volumes stay."""
     await _force(request, workspace_id, "delete", wait)
     return Status(204, None)
 

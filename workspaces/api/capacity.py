@@ -71,20 +71,20 @@ def _set_limit(caller: Caller, name: str, wanted: CapacityIn) -> Host:
 
 @router.get("/capacity", response=Page[CapacityOut])
 async def get_capacity(request: ApiRequest) -> dict[str, Any]:
-    """By host. Your team's own limits come on top."""
+    """Get each host's free memory and disk. Your team's own limits apply as well."""
     request.auth.require("read")
     return {"items": await db(lambda: [_capacity(host) for host in Host.objects.order_by("name")])}
 
 
 @router.put("/admin/hosts/{name}/capacity", response=CapacityOut)
 async def set_capacity(request: ApiRequest, name: Text, body: CapacityIn) -> CapacityOut:
-    """What already runs is left alone."""
+    """Set the most memory that a host promises to workspaces. What already runs is left alone."""
     return await db(lambda: _capacity(_set_limit(request.auth, name, body)))
 
 
 @router.get("/pools", response=Page[PoolOut])
 async def list_pools(request: ApiRequest) -> dict[str, Any]:
-    """Those of the images that you can use; for an admin, all."""
+    """List the warm pools of the images that you can use. An admin sees all."""
     caller = request.auth
     caller.require("read")
     rows = Pool.objects.select_related("host", "image").order_by("created_at")

@@ -53,5 +53,5 @@ async def interrupt_context(request: ApiRequest, id: Text, name: Text) -> Status
 
 @router.post(f"{CONTEXT}/restart", response=schemas.Context)
 async def restart_context(request: ApiRequest, id: Text, name: Text) -> schemas.Context:
-    """Forget every variable."""
+    """Restart a context's kernel, which forgets every variable."""
     return await contexts.restart(await guests.reach(request.auth, id), name)

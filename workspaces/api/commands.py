@@ -39,7 +39,7 @@ class Activity(Schema):
 
 
 def _reply(result: schemas.Result, encoding: schemas.Encoding) -> HttpResponse:
-    """It has its shape already, so it is spared a second validation and Python's JSON encoder."""
+    """Serialise a result directly. It is valid already, so this saves a second validation and Python's JSON encoder."""
     return HttpResponse(text.result(result, encoding).model_dump_json(), content_type="application/json")
 
 
@@ -68,7 +68,7 @@ async def start_command(request: ApiRequest, id: Text, wanted: schemas.StartIn, 
 
 @router.get(f"{WORKSPACE}/commands", response=schemas.Commands)
 async def list_commands(request: ApiRequest, id: Text, session: Name | None = None) -> schemas.Commands:
-    """Those that are running, and the latest that have ended."""
+    """List the commands that are running, and the latest that have ended."""
     return schemas.Commands(items=await running.list_all(await guests.reach(request.auth, id), session))
 
 
@@ -79,7 +79,7 @@ async def get_command(request: ApiRequest, id: Text, command_id: Text) -> Comman
 
 @router.delete(COMMAND, response=Command)
 async def kill_command(request: ApiRequest, id: Text, command_id: Text) -> Command:
-    """Kill it, with all that it started. Its output stays."""
+    """Kill a command, with all that it started. Its output stays."""
     return await running.kill(await guests.reach(request.auth, id), command_id)
 
 
@@ -103,7 +103,10 @@ async def follow_command(
 async def read_output(
     request: ApiRequest, id: Text, command_id: Text, wanted: Query[schemas.OutputIn]
 ) -> HttpResponseBase:
-    """The headers Roost-Offset, Roost-Next-Offset and Roost-Total-Bytes place the page."""
+    """Read a page of a command's output.
+
+    The headers Roost-Offset, Roost-Next-Offset and Roost-Total-Bytes say where the page lies in the whole.
+    """
     return page_reply(await running.output(await guests.reach(request.auth, id), command_id, wanted), wanted.stream)
 
 
@@ -133,7 +136,7 @@ async def resize_command(request: ApiRequest, id: Text, command_id: Text, wanted
 
 @router.get(f"{WORKSPACE}/activity", response=Page[Activity])
 async def list_activity(request: ApiRequest, id: Text, paging: Query[Paging]) -> dict[str, Any]:
-    """Who ran which command, newest first. This does not wake the workspace."""
+    """List who ran which command, newest first. This does not wake the workspace."""
     workspace = await db(access.workspace, request.auth, id, "use")
     await history.catch_up(workspace)
     return await db(page, workspace.commands.all(), paging)

@@ -33,7 +33,7 @@ async def stream_events(
     workspace: Text | None = None,
     after: int | None = Header(None, alias="Last-Event-ID", ge=0, lt=2**63),
 ) -> StreamingHttpResponse:
-    """From now on, or with `Last-Event-ID` from just after that event, with none missed."""
+    """Stream the team's events from now on, or with `Last-Event-ID` from just after that event, with none missed."""
     rows = events.visible(request.auth)
     if workspace is not None:
         rows = rows.filter(workspace=await db(access.workspace, request.auth, workspace))

@@ -25,7 +25,7 @@ async def read_file(request: ApiRequest, id: Text, wanted: Query[schemas.ReadIn]
 
 @streams.upload(router, "PUT", FILES, response=Entry)
 async def write_file(request: ApiRequest, id: Text, wanted: Query[schemas.WriteIn]) -> Entry:
-    """The body replaces the file once it has arrived whole. Missing folders are made."""
+    """Write a file. The body replaces the file once it has arrived whole. Missing folders are made."""
     chunks = streams.body_of(request).chunks(transfer.MAX_UPLOAD_BYTES)
     return await transfer.write(await guests.reach(request.auth, id), wanted, chunks)
 
@@ -38,7 +38,7 @@ async def remove_file(request: ApiRequest, id: Text, wanted: Query[schemas.Remov
 
 @router.patch(FILES, response=Entry)
 async def change_file(request: ApiRequest, id: Text, wanted: schemas.ChangeIn) -> Entry:
-    """Set the mode, owner, size or times."""
+    """Set a file's mode, owner, size or times."""
     return await entries.change(await guests.reach(request.auth, id), wanted)
 
 

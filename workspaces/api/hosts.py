@@ -64,7 +64,7 @@ def create_join_token(request: ApiRequest, body: TokenIn | None = None) -> Statu
 
 @router.get("/admin/hosts/{host}", response=HostOut)
 def get_host(request: ApiRequest, host: Text) -> Host:
-    """By id or by name."""
+    """Get a host by id or by name."""
     request.auth.require("admin")
     try:
         return access.named(Host.objects.all(), "host", host)
@@ -74,7 +74,10 @@ def get_host(request: ApiRequest, host: Text) -> Host:
 
 @router.post("/admin/hosts/{host}/{verb}", response=HostOut)
 def change_host(request: ApiRequest, host: Text, verb: Literal["cordon", "uncordon", "drain", "revoke"]) -> Host:
-    """A drain goes on after the answer. It has ended when the state is `cordoned`, and worked if there is no error."""
+    """Cordon, uncordon, drain or revoke a host.
+
+    A drain goes on after the answer. It has ended when the state is `cordoned`, and worked if there is no error.
+    """
     row = get_host(request, host)
     if verb == "drain":
         return drains.start(request.auth, row)

@@ -42,7 +42,7 @@ async def list_images(request: ApiRequest, paging: Query[Paging], label: Query[l
 
 @streams.upload(router, "PUT", IMAGE, response=MADE)
 async def upload_image(request: ApiRequest, name: Text, shared: bool = False, wait: bool = True) -> Status[Any]:
-    """The body is an OCI archive, or what `docker save` writes, plain or compressed."""
+    """Import an image. The body is an OCI archive, or what `docker save` writes, plain or compressed."""
     request.auth.require("admin" if shared else "write")
     try:
         wanted = ImageIn(name=name, shared=shared, archive=UUID(int=0))  # before the body is read
@@ -64,7 +64,7 @@ async def get_image(request: ApiRequest, name: Text) -> ImageOut:
 
 @router.delete(IMAGE, response={204: None})
 async def delete_image(request: ApiRequest, name: Text) -> Status[None]:
-    """Workspaces that were made from it go on working."""
+    """Delete an image. Workspaces that were made from it go on working."""
     await db(lambda: catalog.delete(request.auth, catalog.get(request.auth, name)))
     return Status(204, None)
 
@@ -113,7 +113,7 @@ async def follow_log(request: ApiRequest, id: UUID, position: Query[Position]) -
 
 @streams.upload(router, "POST", "/uploads", response={201: UploadOut})
 async def create_upload(request: ApiRequest) -> Status[Any]:
-    """A build's context as a tar archive, or an image's archive. It is kept for a day."""
+    """Upload a build's context as a tar archive, or an image's archive. The upload is kept for a day."""
     return Status(201, await uploads.receive(request.auth, streams.body_of(request).chunks(uploads.max_bytes())))
 
 

@@ -32,6 +32,9 @@ async def allow_host(request: ApiRequest, id: str, body: AllowIn) -> dict[str, A
 def list_connections(
     request: ApiRequest, id: str, paging: Query[Paging], allowed: bool | None = None
 ) -> dict[str, Any]:
-    """One line for each destination and outcome, a few seconds behind. The newest destination comes first."""
+    """List outbound connections, one line for each destination and outcome.
+
+    The list is a few seconds behind, and the newest destination comes first.
+    """
     lines = connections.of(access.workspace(request.auth, id).id)
     return page(lines if allowed is None else lines.filter(allowed=allowed), paging, by="first_at")

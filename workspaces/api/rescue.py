@@ -18,13 +18,13 @@ router = Router(tags=["rescue"])
 
 @router.get("/workspaces/{id}/export", openapi_extra=streams.replies_with(streams.BYTES, "A .tar.gz"))
 async def export_files(request: ApiRequest, id: Text, wanted: Query[rescue.ExportIn]) -> HttpResponseBase:
-    """A folder or file of a stopped or failed workspace, read from its disk without booting it."""
+    """Download a folder or file of a stopped or failed workspace. Its disk is read without booting it."""
     return await rescue.export(request.auth, id, wanted)
 
 
 @router.put("/workspaces/{id}/deletion", response=WorkspaceOut)
 async def schedule_deletion(request: ApiRequest, id: Text, wait: bool = True) -> WorkspaceOut:
-    """Stop it now, and delete it at `delete_at`."""
+    """Stop the workspace now, and delete it at `delete_at`."""
     workspace = await db(access.workspace, request.auth, id, "write")
     return await reply(await db(deletion.schedule, request.auth, workspace), wait)
 

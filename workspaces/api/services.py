@@ -22,7 +22,7 @@ SERVICE = "/workspaces/{id}/services/{name}"
 
 @router.get("/workspaces/{id}/services", response=Page[Service])
 async def list_services(request: ApiRequest, id: Text) -> dict[str, Any]:
-    """Does not wake the workspace."""
+    """List the workspace's services. This does not wake it."""
     return {"items": await services.of(await db(access.workspace, request.auth, id, "use"))}
 
 
@@ -33,7 +33,10 @@ async def get_service(request: ApiRequest, id: Text, name: Name) -> Service:
 
 @router.put(SERVICE, response=Service)
 async def put_service(request: ApiRequest, id: Text, name: Name, body: ServiceIn) -> Service:
-    """Start it now, whenever it ends, and after every boot. A changed definition restarts it; the same one does not."""
+    """Define a service, which starts now, whenever it ends, and after every boot.
+
+    A changed definition restarts the service; the same one does not.
+    """
     return await services.put(request.auth, await db(access.workspace, request.auth, id, "write"), name, body)
 
 
@@ -51,5 +54,8 @@ async def restart_service(request: ApiRequest, id: Text, name: Name) -> Status[N
 
 @router.get(f"{SERVICE}/logs", openapi_extra=streams.replies_with(streams.BYTES, "One page of stdout and stderr"))
 async def read_service_log(request: ApiRequest, id: Text, name: Name, wanted: Query[LogIn]) -> HttpResponseBase:
-    """The headers Roost-Offset, Roost-Next-Offset and Roost-Total-Bytes place the page."""
+    """Read a page of a service's log.
+
+    The headers Roost-Offset, Roost-Next-Offset and Roost-Total-Bytes say where the page lies in the whole.
+    """
     return page_reply(await services.log(await guests.reach(request.auth, id), name, wanted), f"{name}.log")

@@ -14,12 +14,12 @@ router = Router(tags=["workspaces"])
 
 @router.get("/workspaces/{id}/setup", response=SetupOut)
 async def get_setup(request: ApiRequest, id: Text, wait: bool = True) -> SetupOut:
-    """Answers once it has ended, unless told not to wait."""
+    """Get the outcome of the workspace's set-up. Answers once the set-up has ended, unless `wait` is false."""
     return await setups.outcome(await db(access.workspace, request.auth, id, "use"), wait=wait)
 
 
 @router.post("/workspaces/{id}/setup", response=SetupOut)
 async def retry_setup(request: ApiRequest, id: Text, wait: bool = True) -> SetupOut:
-    """Run it again."""
+    """Run the workspace's set-up again."""
     workspace = await db(access.workspace, request.auth, id, "write")
     return await setups.outcome(await db(setups.retry, request.auth, workspace), wait=wait)

@@ -49,7 +49,10 @@ async def _created(asked: Snapshot, wait: bool) -> Status[SnapshotOut]:
 async def take_snapshot(
     request: ApiRequest, id: Text, body: SnapshotIn | None = None, wait: bool = True
 ) -> Status[SnapshotOut]:
-    """Its root disk, its volumes and, where the runtime can save it, its memory. It is left in the state it was in."""
+    """Save a workspace's root disk, its volumes and, where the runtime can, its memory.
+
+    The workspace is left in the state that it was in.
+    """
     workspace = await db(access.workspace, request.auth, id, "write")
     return await _created(await db(taking.take, request.auth, workspace, body or SnapshotIn()), wait)
 
@@ -62,7 +65,10 @@ async def list_workspace_snapshots(request: ApiRequest, id: Text, paging: Query[
 
 @router.post("/workspaces/{id}/restore", response=WorkspaceOut)
 async def restore_workspace(request: ApiRequest, id: Text, body: RestoreIn, wait: bool = True) -> WorkspaceOut:
-    """All that has happened since the snapshot is lost, on its volumes too unless `volumes` is `keep`."""
+    """Put a workspace back as it was at a snapshot.
+
+    All that has happened since the snapshot is lost, on its volumes too unless `volumes` is `keep`.
+    """
     workspace = await db(access.workspace, request.auth, id, "write")
     return await reply(await db(restoring.restore, request.auth, workspace, body), wait)
 
@@ -76,7 +82,10 @@ async def fork_workspace(
     queue_s: capacity.QueueSeconds = 0,
     key: ForkKey = "",
 ) -> dict[str, Any]:
-    """Running children with its files and processes, and with copies of its writable volumes. All are made, or none."""
+    """Fork a workspace into running children.
+
+    Each has the parent's files and processes, and copies of its writable volumes. All are made, or none.
+    """
     parent = await db(access.workspace, request.auth, id, "write")
     asked = await capacity.queued(queue_s, forks.fork, request.auth, parent, body or ForkIn(), key)
     return {"items": await db(representations.workspaces, await forks.running(request.auth, asked) if wait else asked)}
@@ -86,7 +95,10 @@ async def fork_workspace(
 async def take_volume_snapshot(
     request: ApiRequest, id: Text, body: SnapshotIn | None = None, wait: bool = True
 ) -> Status[SnapshotOut]:
-    """It has everything that was written before the request. A workspace that has the volume is not paused."""
+    """Take a snapshot of a volume, with everything that was written before the request.
+
+    A workspace that has the volume is not paused.
+    """
     volume = await db(access.volume, request.auth, id, "write")
     return await _created(await db(taking.take_of_volume, request.auth, volume, body or SnapshotIn()), wait)
 
@@ -99,7 +111,7 @@ async def list_volume_snapshots(request: ApiRequest, id: Text, paging: Query[Pag
 
 @router.post("/volumes/{id}/restore", response=VolumeOut)
 async def restore_volume(request: ApiRequest, id: Text, body: VolumeRestoreIn, wait: bool = True) -> VolumeOut:
-    """The volume must be detached, or its workspace stopped."""
+    """Put a volume back as it was at a snapshot. The volume must be detached, or its workspace stopped."""
     volume = await db(access.volume, request.auth, id, "write")
     asked = await db(restoring.restore_volume, request.auth, volume, body)
     return await db(representations.volume, await waiting.volume_settled(asked) if wait else asked)
@@ -107,7 +119,7 @@ async def restore_volume(request: ApiRequest, id: Text, body: VolumeRestoreIn, w
 
 @router.get("/snapshots", response=Page[SnapshotOut])
 async def list_snapshots(request: ApiRequest, filters: Query[SnapshotFilters], paging: Query[Paging]) -> dict[str, Any]:
-    """Also those whose workspace or volume has been deleted."""
+    """List the team's snapshots, including those whose workspace or volume has been deleted."""
     return await db(lambda: _page(filters.of(request.auth), paging))
 
 
@@ -121,13 +133,13 @@ async def delete_snapshots_by_label(request: ApiRequest, filters: Query[Snapshot
 
 @router.get("/snapshots/{id}", response=SnapshotOut)
 async def get_snapshot(request: ApiRequest, id: Text) -> SnapshotOut:
-    """`id` may also be a name that only one of the team's snapshots has."""
+    """Get a snapshot. `id` may also be a name that only one of the team's snapshots has."""
     return SnapshotOut.showing(await db(records.find, request.auth, id))
 
 
 @router.delete("/snapshots/{id}", response={204: None})
 async def delete_snapshot(request: ApiRequest, id: Text, wait: bool = True) -> Status[None]:
-    """Workspaces and volumes that were made from it are not harmed."""
+    """Delete a snapshot. Workspaces and volumes that were made from it are not harmed."""
     asked = await db(lambda: taking.delete(request.auth, records.find(request.auth, id, "write")))
     if wait:
         await taking.removed(asked)

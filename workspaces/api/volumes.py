@@ -46,7 +46,7 @@ async def get_volume(request: ApiRequest, id: Text) -> VolumeOut:
 
 @router.patch("/volumes/{id}", response=VolumeOut)
 async def change_volume(request: ApiRequest, id: Text, body: VolumePatch, wait: bool = True) -> VolumeOut:
-    """Rename, label or grow it."""
+    """Rename, label or grow a volume."""
     asked = await db(lambda: volumes.update(request.auth, access.volume(request.auth, id, "write"), body))
     shown = await _reply(asked, wait)
     if wait:  # growing may have restarted its workspace
@@ -63,7 +63,10 @@ async def delete_volume(request: ApiRequest, id: Text, wait: bool = True) -> Sta
 
 @router.put("/workspaces/{id}/volumes/{volume}", response=WorkspaceOut)
 async def attach(request: ApiRequest, id: Text, volume: Text, body: AttachIn | None = None) -> WorkspaceOut:
-    """Where the runtime needs a restart for this, the answer is `restart_required` unless `restart` allows it."""
+    """Attach a volume to a workspace.
+
+    Where the runtime needs a restart for this, the answer is `restart_required` unless `restart` allows it.
+    """
     body = body or AttachIn()
     workspace = await db(access.workspace, request.auth, id, "write")
     row = await db(access.volume, request.auth, volume, "write")
@@ -73,7 +76,10 @@ async def attach(request: ApiRequest, id: Text, volume: Text, body: AttachIn | N
 
 @router.delete("/workspaces/{id}/volumes/{volume}", response=WorkspaceOut)
 async def detach(request: ApiRequest, id: Text, volume: Text, restart: bool = False) -> WorkspaceOut:
-    """Everything written is on the volume when this answers. It is refused while a process still uses the volume."""
+    """Detach a volume from a workspace.
+
+    Everything written is on the volume when this answers. The request is refused while a process still uses the volume.
+    """
     workspace = await db(access.workspace, request.auth, id, "write")
     row = await db(access.volume, request.auth, volume, "write")
     asked = await db(attachments.detach, request.auth, workspace, row, restart=restart)

@@ -68,7 +68,7 @@ async def create_workspace(
     queue_s: capacity.QueueSeconds = 0,
     key: str = Header("", alias="Idempotency-Key", max_length=255, pattern="^[ -~]*$"),
 ) -> Status[WorkspaceOut]:
-    """Once this has answered, the first command works."""
+    """Create a workspace. Once this has answered, the first command works."""
     asked = await capacity.queued(queue_s, creation.create, request.auth, body or WorkspaceIn(), key)
     return Status(201, await reply(asked, wait))
 
@@ -101,7 +101,7 @@ async def delete_by_label(
 
 @router.get("/workspaces/{id}", response=WorkspaceOut)
 async def get_workspace(request: ApiRequest, id: Text) -> WorkspaceOut:
-    """Here and everywhere, `id` may also be the workspace's name. Looking does not keep it awake."""
+    """Get a workspace, which does not keep it awake. Here and everywhere, `id` may also be the workspace's name."""
     workspace = await db(access.workspace, request.auth, id)
     shown = await db(representations.workspace, workspace)
     shown.awake_because = await keep_awake.awake_because(workspace)
@@ -116,7 +116,7 @@ async def change_workspace(request: ApiRequest, id: Text, body: WorkspacePatch, 
 
 @router.delete("/workspaces/{id}", response={204: None})
 async def delete_workspace(request: ApiRequest, id: Text, wait: bool = True) -> Status[None]:
-    """At once, from any state, with its root disk and memory. Its volumes are detached and kept."""
+    """Delete a workspace at once, from any state, with its root disk and memory. Its volumes are detached and kept."""
     asked = await _ask(request.auth, id, "delete")
     if wait:
         await waiting.settled(asked)
@@ -125,7 +125,7 @@ async def delete_workspace(request: ApiRequest, id: Text, wait: bool = True) -> 
 
 @router.post("/workspaces/{id}/suspend", response=WorkspaceOut)
 async def suspend(request: ApiRequest, id: Text, wait: bool = True) -> WorkspaceOut:
-    """Keep its processes, and stop paying for its CPU."""
+    """Suspend a workspace: keep its processes, and stop paying for its CPU."""
     return await reply(await _ask(request.auth, id, "suspend"), wait)
 
 
@@ -136,7 +136,7 @@ async def resume(request: ApiRequest, id: Text, wait: bool = True) -> WorkspaceO
 
 @router.post("/workspaces/{id}/stop", response=WorkspaceOut)
 async def stop(request: ApiRequest, id: Text, wait: bool = True) -> WorkspaceOut:
-    """End its processes, and keep its disks."""
+    """Stop a workspace: end its processes, and keep its disks."""
     return await reply(await _ask(request.auth, id, "stop"), wait)
 
 
@@ -147,7 +147,7 @@ async def start(request: ApiRequest, id: Text, wait: bool = True) -> WorkspaceOu
 
 @router.post("/workspaces/{id}/archive", response=WorkspaceOut)
 async def archive(request: ApiRequest, id: Text, wait: bool = True) -> WorkspaceOut:
-    """Move its root disk and saved memory to the archive store. Any use brings it back."""
+    """Move a workspace's root disk and saved memory to the archive store. Any use brings them back."""
     return await reply(await _ask(request.auth, id, "archive"), wait)
 
 
@@ -160,7 +160,7 @@ async def get_metrics(request: ApiRequest, id: Text) -> dict[str, Any]:
 
 @router.get("/runtimes", response=Page[RuntimeOut])
 async def list_runtimes(request: ApiRequest) -> dict[str, Any]:
-    """The isolation that each runtime really has here, and whether you may use it."""
+    """List the runtimes, with the isolation that each really has here, and whether you may use it."""
     offered = await db(offers.offers, request.auth)
     return {
         "items": [

@@ -48,7 +48,7 @@ def get(caller: Caller, build_id: UUID) -> ImageBuild:
 
 @transaction.atomic
 def start(caller: Caller, wanted: ImageIn, *, uses_up: bool = False) -> ImageBuild:
-    """Returns it `queued`. With `uses_up`, the uploads that it names are deleted when it ends."""
+    """Queue a build and return it. With `uses_up`, the uploads that it names are deleted when it ends."""
     caller.require("write")
     if wanted.shared:
         caller.require("admin")
@@ -76,7 +76,7 @@ def start(caller: Caller, wanted: ImageIn, *, uses_up: bool = False) -> ImageBui
 
 
 def start_many(caller: Caller, bodies: list[dict[str, Any]]) -> list[ImageBuild | RoostError]:
-    """One refusal holds up no other."""
+    """Queue several builds, and return each one's build or error. One refusal holds up no other."""
 
     def attempt(body: dict[str, Any]) -> ImageBuild | RoostError:
         try:
@@ -93,7 +93,7 @@ def start_many(caller: Caller, bodies: list[dict[str, Any]]) -> list[ImageBuild 
 
 
 def cancel(caller: Caller, build: ImageBuild) -> ImageBuild:
-    """One that has ended stays as it is."""
+    """Cancel a build. One that has ended stays as it is."""
     caller.require("write")
     if build.team_id != caller.team.id:
         raise NotFound("Your team has no such build.")
@@ -124,7 +124,7 @@ def failure(build: ImageBuild) -> RoostError | None:
 
 
 def log(build: ImageBuild, offset: int = 0) -> LogPage:
-    """The next part of the log. `offset` counts characters."""
+    """Read the next part of a build's log. `offset` counts characters."""
     state, size = ImageBuild.objects.values_list("state", "log_characters").get(pk=build.pk)
     pieces = list(build.output.filter(end__gt=offset).order_by("end")[:_LOG_PIECES])
     next_offset = pieces[-1].end if pieces else offset
@@ -133,7 +133,7 @@ def log(build: ImageBuild, offset: int = 0) -> LogPage:
 
 
 async def follow(build: ImageBuild, offset: int = 0) -> AsyncGenerator[LogPage, None]:
-    """The log as it is written, until the build ends."""
+    """Yield the log as it is written, until the build ends."""
     async with notices.subscribe(build.topic) as subscription:
         page = await db(log, build, offset)
         yield page
@@ -157,12 +157,15 @@ def locked(build: ImageBuild) -> Iterator[None]:
 
 
 def claim(build: ImageBuild, **sizes: Any) -> quota.Claim:
-    """A new name takes its place in the quota now, so that a team at its limit is refused before any work."""
+    """Return the quota that a build holds.
+
+    A new name takes its place in the quota now, so that a team at its limit is refused before any work.
+    """
     return quota.Claim(images=int(not build.shared and not catalog.named_by(build).exists()), **sizes)
 
 
 def end(build: ImageBuild, state: str, error_code: str = "", reason: str = "") -> None:
-    """Call it inside `locked`."""
+    """Record a build's outcome, and free its quota and uploads. Call this inside `locked`."""
     quota.release(build.id)
     metering.set_usage(build.subject)
     Upload.objects.filter(pk__in=build.order.get("used_up", ())).delete()

@@ -26,7 +26,7 @@ def visible(caller: Caller) -> QuerySet[Image]:
 
 
 def get(caller: Caller, name: str) -> Image:
-    """By name or by id. A team's own image hides a shared one of the same name."""
+    """Find an image by name or id. A team's own image hides a shared one of the same name."""
     for image in visible(caller).filter(name=name.strip().lower()).order_by("team")[:1]:
         return image
     return access.named(visible(caller), "image", name)
@@ -38,7 +38,7 @@ def shown(image: Image) -> ImageOut:
 
 @transaction.atomic
 def delete(caller: Caller, image: Image) -> None:
-    """Workspaces that were made from it are not touched."""
+    """Delete an image. Workspaces that were made from it are not touched."""
     caller.require("admin" if image.shared else "write")
     if image.team_id not in (None, caller.team.id):
         raise NotFound("Your team has no such image.")

@@ -51,7 +51,7 @@ class Copy(Input):
 
 
 class Step(Input):
-    """One field each, but for `user` beside `run`."""
+    """One step of a build. Give exactly one field, or `user` beside `run`."""
 
     apt: Packages | None = None
     pip: Packages | None = None
@@ -70,7 +70,10 @@ class Step(Input):
 
 
 class ImageIn(Input):
-    """Give one of `reference`, `archive`, `dockerfile` and `steps`. An image of the same name is replaced."""
+    """An image to pull, import or build.
+
+    Give one of `reference`, `archive`, `dockerfile` and `steps`. An image of the same name is replaced.
+    """
 
     name: ImageName
     reference: Remote | None = Field(None, description="In a registry, by tag or digest")

@@ -31,13 +31,13 @@ def max_bytes() -> int:
 
 
 def of(caller: Caller) -> QuerySet[Upload]:
-    """Those that have arrived whole."""
+    """Return the team's uploads that have arrived whole."""
     caller.require("write")
     return Upload.objects.filter(team=caller.team).exclude(sha256="")
 
 
 async def receive(caller: Caller, chunks: AsyncIterable[bytes], name: str = "") -> Upload:
-    """`name` is only for finding it again. The caller bounds `chunks` by `max_bytes`."""
+    """Store an upload as it arrives. `name` is only for finding it again. The caller bounds `chunks` by `max_bytes`."""
     upload, digest, held = await db(_begin, caller, name), hashlib.sha256(), bytearray()
     try:
         async for chunk in chunks:
@@ -73,7 +73,7 @@ def require(caller: Caller, field: str, ids: Iterable[UUID]) -> None:
 
 
 def write_to(upload_id: UUID, file: Path) -> bool:
-    """Whether it was still there."""
+    """Write an upload to `file`, and return whether the upload still existed."""
     chunks = UploadChunk.objects.filter(upload=upload_id).order_by("pk").values_list("data", flat=True)
     with file.open("wb") as target:
         target.writelines(chunks.iterator(4))

@@ -39,7 +39,7 @@ def new(request: PageRequest) -> HttpResponse:
 
 @transaction.atomic
 def _create(caller: Caller, form: CreateForm) -> Workspace:
-    """In one transaction, so that a refused workspace leaves no volume behind."""
+    """Create the workspace and any new volume in one transaction, so that a refusal leaves no volume behind."""
     wanted, values = form.wanted(), form.cleaned_data
     if reference := values["volume"]:
         if reference == NEW_VOLUME:

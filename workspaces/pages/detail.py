@@ -31,7 +31,7 @@ def show(request: PageRequest, workspace_id: UUID) -> HttpResponse:
 
 
 def _follow_to_its_team(request: PageRequest, workspace_id: UUID) -> None:
-    """A colleague's link should work whichever of the user's teams is showing."""
+    """Switch to the workspace's team, so that a colleague's link works whichever of the user's teams is showing."""
     caller = callers.from_session(request.user, request.session, access.team_of(workspace_id))
     if caller.team != request.caller.team:
         request.session[callers.SESSION_TEAM] = str(caller.team.id)

@@ -29,7 +29,7 @@ _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 @team_page
 async def show(request: PageRequest, workspace_id: UUID) -> HttpResponse:
-    """A folder or a file, or else the way to the files of a workspace that is off."""
+    """Show a folder or a file, or for a stopped workspace the form that exports its files."""
     workspace = await db(access.workspace, request.caller, workspace_id, "use")
     if requests.is_off(workspace):
         if "while_off" in request.GET:
@@ -73,7 +73,7 @@ async def arrange(request: PageRequest, workspace_id: UUID, action: str) -> Http
 @require_POST
 @team_page
 async def taken(request: PageRequest, workspace_id: UUID) -> HttpResponse:
-    """Which of the names that are about to be uploaded exist already."""
+    """Report which of the names that are about to be uploaded exist already."""
     guest, names, found = await guests.reach(request.caller, workspace_id), request.POST.getlist("name"), []
     if len(names) > MAX_DROPPED:
         raise Invalid(f"Drop at most {MAX_DROPPED} items at once, or the folder that holds them.")
@@ -87,7 +87,7 @@ async def taken(request: PageRequest, workspace_id: UUID) -> HttpResponse:
 @require_http_methods(["PUT"])
 @team_page
 async def upload(request: PageRequest, workspace_id: UUID) -> HttpResponse:
-    """A path that ends in a slash makes a folder."""
+    """Write the body to a file. A path that ends in a slash makes a folder instead."""
     guest, where = await guests.reach(request.caller, workspace_id), _path(request)
     if where.endswith("/"):
         await entries.make_folder(guest, schemas.FolderIn(path=where))

@@ -24,7 +24,7 @@ def _name(required: bool) -> forms.CharField:
 
 
 def _sizing(host: Host, current: Workspace | WorkspaceIn) -> dict[str, forms.Field]:
-    """The usual values that the host can hold, and whichever the workspace has now."""
+    """Build the size fields. They offer the usual values that the host can hold, and the workspace's present ones."""
     cpus = [count for count in (1, 2, 4, 8, 16, 32, 64) if count <= host.cpu]
     memories = [2**power for power in range(8, 19) if 2**power <= host.memory_mib]
     timeouts = [*fields.IDLE_TIMEOUTS_S, current.idle_timeout_s]
@@ -41,7 +41,7 @@ def _sizing(host: Host, current: Workspace | WorkspaceIn) -> dict[str, forms.Fie
 
 
 def _choices(volumes: QuerySet[Volume]) -> list[tuple[str, str]]:
-    """Those that no workspace writes to."""
+    """List, as choices, the volumes that no workspace writes to."""
     free = volumes.filter(state=Volume.State.READY).exclude(attachments__read_only=False).order_by("name")
     return [(str(volume.id), f"{volume.name} ({volume.size_gib} GiB)") for volume in free]
 
@@ -69,7 +69,7 @@ class CreateForm(forms.Form):
         self.fields.update(_sizing(first.host, _DEFAULTS) | setup_form.fields(caller))
 
     def wanted(self) -> WorkspaceIn:
-        """Without its volume, which may not exist yet."""
+        """Return the request for the workspace, without its volume, which may not exist yet."""
         values = self.cleaned_data
         return parse(
             WorkspaceIn,

@@ -74,7 +74,7 @@ def timeline(request: PageRequest, **ids: UUID) -> HttpResponse:
 
 @team_page
 def actions(request: PageRequest, **ids: UUID) -> HttpResponse:
-    """The forms beside a timeline. The button that was pressed says which of them is sent."""
+    """Show and handle the forms beside a timeline. The button that was pressed says which of them is sent."""
     caller, source, pressed = request.caller, _source(request, "write", ids), request.POST.get("action")
     take, other = TakeForm(request.POST if pressed == "take" else None), request.POST if pressed == "other" else None
     second = ScheduleForm(other, source) if isinstance(source, Volume) else ForkForm(other)

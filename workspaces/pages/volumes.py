@@ -70,7 +70,7 @@ def attached(request: PageRequest, workspace_id: UUID) -> HttpResponse:
 
 @team_page
 def attach(request: PageRequest, workspace_id: UUID) -> HttpResponse:
-    """Where it takes a restart, the page has asked first. The same goes for `detach`."""
+    """Attach a volume, restarting the workspace if need be. The page has asked first, as it has for `detach`."""
     caller = request.caller
     workspace = access.workspace(caller, workspace_id, "write")
     form = AttachForm(submitted(request), caller, workspace)

@@ -30,7 +30,7 @@ class Command(BaseCommand):
 
 
 def _first_admin() -> User:
-    """They have no password until they choose one, so there is none to guess."""
+    """Create the first admin. They have no password until they choose one, so there is none to guess."""
     email = settings.ROOST_ADMIN_EMAIL.lower()
     admin = User.objects.filter(email=email).first()
     if admin is None:

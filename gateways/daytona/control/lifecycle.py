@@ -88,7 +88,7 @@ async def pause_sandbox(request: ApiRequest, id: Text) -> Json:
 
 @router.post(f"{SANDBOX}/archive")
 async def archive_sandbox(request: ApiRequest, id: Text) -> Json:
-    """Not held, since it can take long and the SDK does not wait for it."""
+    """Start archiving, and answer at once: it can take long, and the SDK does not wait for it."""
     return await db(lambda: representations.shown(_request(request.auth, id, "archive")))
 
 

@@ -67,7 +67,7 @@ async def change_network(request: ApiRequest, id: Text, wanted: inputs.Network) 
 
 
 async def _set_idle_timer(request: ApiRequest, id: str, minutes: int, *, stops: bool) -> Json:
-    """Stop and pause share one timer. Turning off the one that is not in use leaves the other running."""
+    """Set auto-stop or auto-pause, which share one timer. Turning off the unused one leaves the other running."""
     sandbox = await db(lambda: sandboxes.of(sandboxes.workspace(request.auth, id)))
     if not minutes and sandbox.stops_when_idle != stops:
         return await _change(request, id)

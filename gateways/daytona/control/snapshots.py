@@ -99,7 +99,7 @@ async def read_log(request: ApiRequest, id: Text) -> HttpResponseBase:
 
 @router.post(f"{SNAPSHOT}/activate")
 async def activate_snapshot(request: ApiRequest, id: Text) -> Json:
-    """None ever goes inactive."""
+    """Return the snapshot unchanged, since none ever becomes inactive in Roost."""
     return await get_snapshot(request, id)
 
 

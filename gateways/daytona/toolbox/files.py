@@ -40,7 +40,7 @@ def _shown(entry: schemas.Entry) -> Json:
 
 
 def _too_many(limit: int) -> TooLarge:
-    """The protocol cannot say that an answer is cut short."""
+    """Make the error for too many results, since the protocol cannot say that an answer is cut short."""
     return TooLarge(f"There are more than {limit} results. Ask for less, or run a command.")
 
 

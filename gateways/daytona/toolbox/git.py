@@ -23,7 +23,10 @@ GIT = f"{TOOLBOX}/git"
 
 
 class Repository(Body):
-    """Its subclasses use the names of Roost's own requests, so that `given` can fill those."""
+    """A request about a repository.
+
+    Its subclasses use the names of Roost's own requests, so that `given` can fill those.
+    """
 
     path: str = "."
 
@@ -249,7 +252,7 @@ async def set_identity(request: ApiRequest, id: Text, wanted: Identity) -> None:
 
 @router.post(f"{GIT}/credentials")
 async def store_login(request: ApiRequest, id: Text, wanted: Login) -> None:
-    """On stdin, which keeps the password out of the record of commands."""
+    """Store a git credential. It goes over stdin, which keeps the password out of the record of commands."""
     await _git(request, id, Repository(), "config", "--global", "credential.helper", "store")
     login = "".join(f"{name}={value}\n" for name, value in wanted.model_dump().items())
     result = await commands.run(await reach(request.auth, id), ExecIn(command="git credential approve", stdin=login))

@@ -47,7 +47,7 @@ async def create_context(request: ApiRequest, id: Text, wanted: NewContext) -> J
 
 @router.get(CONTEXTS)
 async def list_contexts(request: ApiRequest, id: Text) -> Json:
-    """Without the default one, which has its language's name."""
+    """List the contexts, leaving out the default one, which has its language's name."""
     found = await contexts.list_all(await reach(request.auth, id))
     return {"contexts": [_shown(context) for context in found.items if context.name != context.language]}
 

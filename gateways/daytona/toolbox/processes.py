@@ -52,7 +52,7 @@ class Program(Run):
 
 
 async def output_of(guest: Guest, result: Result, stream: Channel) -> str:
-    """Whole up to the limit, and past it both ends."""
+    """Return one stream of a command's output: whole up to the limit, and past that only both ends."""
     shown: str = getattr(text.result(result), stream)
     size_bytes = getattr(result, f"{stream}_bytes")
     if not getattr(result, f"{stream}_dropped_bytes") or size_bytes > MAX_OUTPUT_BYTES:
@@ -104,7 +104,7 @@ def _chart(line: str) -> Json | None:
 
 
 def _typed(part: Json) -> Json:
-    """Unlike E2B's SDK, Daytona's wants a bar's value as text, and points and ticks only as numbers."""
+    """Convert a chart for Daytona's SDK, which wants a bar's value as text, and points and ticks only as numbers."""
     if part.get("type") == "superchart":
         part["type"] = "composite_chart"
     if "value" in part:

@@ -94,7 +94,7 @@ async def resize_pty(request: ApiRequest, id: Text, name: Text, size: Size) -> J
 
 
 class PtySocket(Socket):
-    """With no name in its path, it makes the session first."""
+    """Attaches to a PTY session. With no name in its path, it creates the session first."""
 
     async def serve(self, guest: Guest) -> int:
         if not (name := self.route.get("name")):

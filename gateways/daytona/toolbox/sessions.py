@@ -54,7 +54,7 @@ async def _logs(guest: Guest, result: schemas.Result) -> Json:
 
 
 async def _reach_session(request: ApiRequest, id: str, name: str) -> Guest:
-    """Roost would make a missing session, where Daytona refuses."""
+    """Return the guest if it has this session. Roost would create a missing one, where Daytona refuses."""
     guest = await reach(request.auth, id)
     if name not in {session.name for session in (await sessions.list_all(guest)).items}:
         raise NotFound(f"The session {name[:100]} was not found.", code="unknown_session")
@@ -112,7 +112,7 @@ async def read_logs(request: ApiRequest, id: Text, name: Text, command_id: Text)
 
 @router.post(f"{COMMAND}/input")
 async def send_input(request: ApiRequest, id: Text, name: Text, command_id: Text, wanted: CommandInput) -> None:
-    """Daytona ends the line if the caller has not."""
+    """Send a line to a command's stdin, adding the newline if the caller has not, as Daytona does."""
     line = wanted.data.removesuffix("\n") + "\n"
     await running.send_input(await reach(request.auth, id), command_id, line.encode())
 

@@ -24,7 +24,7 @@ _socket_limit = ConnectionLimit(256, "A sandbox has at most {} sockets. Close so
 
 
 class Socket:
-    """Subclasses say what to do in `serve`, which returns the close code."""
+    """One WebSocket of the toolbox. Subclasses do their work in `serve`, which returns the close code."""
 
     def __init__(self, scope: Scope, send: Send) -> None:
         self.route: dict[str, str] = scope["url_route"]["kwargs"]
@@ -37,7 +37,7 @@ class Socket:
         raise NotImplementedError
 
     async def report(self, error: RoostError) -> None:
-        """For protocols that can say more than fits in the close frame."""
+        """Send an error before closing, for protocols that can say more than fits in the close frame."""
 
     async def read(self) -> bytes:
         item = await self._inbox.get()

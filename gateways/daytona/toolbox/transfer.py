@@ -56,7 +56,10 @@ async def _path_in(content: AsyncIterator[bytes]) -> str:
 
 @streams.upload(router, "POST", f"{FILES}/bulk-upload")
 async def upload_files(request: ApiRequest, id: Text) -> HttpResponseBase:
-    """`files[N].path` comes before `files[N].file`. One file's failure does not hold up the rest."""
+    """Write each file of a form.
+
+    `files[N].path` comes before `files[N].file`. One file's failure does not hold up the rest.
+    """
     guest, paths, errors = await reach(request.auth, id), dict[str, str](), list[str]()
     async for field, _, content in _parts(request):
         number, _, kind = field[:100].rpartition(".")
@@ -129,7 +132,7 @@ async def download_file(
 
 @streams.upload(router, "POST", f"{FILES}/upload-v2", auth=None)
 async def upload_file(request: ApiRequest, id: UUID, path: Text, expires: int = 0, signature: Text = "") -> Json:
-    """As the field `file` of a form, or as the whole body."""
+    """Write one file, sent as the field `file` of a form or as the whole body."""
     guest, wanted, entry = await _reach_signed(request, id, path, expires, signature), schemas.WriteIn(path=path), None
     if request.content_type == "multipart/form-data":
         async for field, _, content in _parts(request):

@@ -96,7 +96,7 @@ def _identity(sandbox: Sandbox) -> Json:
 
 
 def connection(caller: Caller, sandbox: Sandbox) -> Json:
-    """With its tokens, which only a caller who may use it gets."""
+    """Describe a sandbox for connecting to it. Only a caller who may use it gets its tokens."""
     if "use" not in caller.scopes:
         return _identity(sandbox)
     Grant.objects.bulk_create([Grant(sandbox=sandbox, key=caller.key)], ignore_conflicts=True)

@@ -63,7 +63,7 @@ def list_snapshots(request: ApiRequest) -> JsonResponse:
 
 @router.post("/sandboxes/{id}/fork")
 async def fork(request: ApiRequest, id: str, wanted: Fork | None = None) -> JsonResponse:
-    """All of the children are made, or none."""
+    """Fork a sandbox. All of the children are made, or none."""
     caller = request.auth
     children = await db(_fork, caller, id, wanted or Fork())
     await forks.running(caller, [child.workspace for child in children])

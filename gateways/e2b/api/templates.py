@@ -68,7 +68,7 @@ def request_build(request: ApiRequest, wanted: NewBuild) -> JsonResponse:
 
 
 def _prune(caller: Caller, name: str) -> None:
-    """Builds that no tag means any more, and old ones that came to nothing."""
+    """Delete a template's builds that have no tag any more, and old ones that never became ready."""
     ready = templates.ready(caller, name)
     old = templates.builds(caller).filter(name=name, created_at__lt=timezone.now() - timedelta(days=1))
     templates.drop(caller, [row for row in ready if not row.tags] + [row for row in old if row not in ready])
@@ -170,7 +170,7 @@ def get_template(request: ApiRequest, name: Text) -> Json:
 
 @router.delete("/templates/{path:name}")
 def delete(request: ApiRequest, name: Text) -> HttpResponse:
-    """A template with all its builds, or a snapshot."""
+    """Delete a template with all its builds, or a snapshot."""
     rows = list(templates.builds(request.auth).filter(name=name.lower()).select_related("job"))
     if not rows and (snapshot := templates.snapshots(request.auth, name).first()):
         taking.delete(request.auth, snapshot)

@@ -103,7 +103,7 @@ class VolumePath:
         return self.describe(await entries.change(self.guest, schemas.ChangeIn(**self.where, **owners, mode=mode)))
 
     async def make_parents(self, permissions: Permissions) -> None:
-        """They get the owner of what they are made for."""
+        """Create the missing folders above the path, with the same owner as the new entry."""
         missing, path = [], self.path
         while not await self.exists(path := posixpath.dirname(path)):
             missing.append(VolumePath(self.guest, self.root, path))

@@ -41,7 +41,7 @@ def admit(request: HttpRequest) -> tuple[Caller, Sandbox]:
 
 
 def view(*methods: str, refusal: Callable[[RoostError], HttpResponse] = wire.refusal) -> Callable[[View], View]:
-    """The view also gets the guest."""
+    """Decorate a view: check the method and the token, and pass the sandbox's guest as its second argument."""
 
     def decorate(function: View) -> View:
         @wraps(function)
@@ -64,7 +64,7 @@ def view(*methods: str, refusal: Callable[[RoostError], HttpResponse] = wire.ref
 
 
 def user_of(request: HttpRequest) -> str | None:
-    """The user to act as. It comes in the form of a credential, but is none."""
+    """Return the user to act as. The name comes as a Basic credential, but proves nothing."""
     with suppress(ValueError):
         name = base64.b64decode(request.headers.get("Authorization", "").removeprefix("Basic "), validate=True)
         return request.GET.get("username") or name.decode().partition(":")[0] or None

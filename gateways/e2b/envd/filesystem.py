@@ -58,7 +58,7 @@ def describe(entry: Entry) -> Json:
 
 
 async def list_all(guest: Guest, wanted: schemas.ListIn) -> list[Entry]:
-    """E2B has no pages."""
+    """Gather every page of a listing, since E2B's protocol has no pages."""
     found: list[Entry] = []
     while len(found) < MAX_LISTED:
         listing = await entries.list_folder(guest, wanted)

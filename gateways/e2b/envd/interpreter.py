@@ -93,7 +93,7 @@ def _describe(context: schemas.Context) -> Json:
 
 
 async def _run(guest: Guest, cell: schemas.CodeIn) -> AsyncGenerator[str, None]:
-    """A client that leaves, as the SDKs do at their timeout, takes its cell with it."""
+    """Run a cell and yield its events. If the client leaves, as the SDKs do at their timeout, the cell is cancelled."""
     key, begun, raised = secrets.token_hex(16), False, False
     try:
         async with aclosing(cells.stream(guest, cell, key)) as events:

@@ -34,7 +34,7 @@ class Call:
         self.request, self.guest, self.user = request, guest, access.user_of(request)
 
     def number(self, header: str) -> int:
-        """Zero if it is missing."""
+        """Read a header as a whole number, or zero if it is missing."""
         text = self.request.headers.get(header, "")[:10]
         return int(text) if text.isdecimal() else 0
 
@@ -68,7 +68,7 @@ def server_streaming(
 
 
 def client_streaming(name: str, shape: type[B]) -> Callable[[Callable[[Call, AsyncIterator[B]], Awaitable[None]]], Any]:
-    """For a stream from the client, whose messages are acted on as they come."""
+    """Register a method that takes a stream from the client, and acts on its messages as they come."""
 
     def register(method: Callable[[Call, AsyncIterator[B]], Awaitable[None]]) -> Any:
         async def serve(request: HttpRequest, guest: Guest) -> HttpResponseBase:
@@ -144,7 +144,10 @@ def _stream(messages: AsyncGenerator[Json, None]) -> StreamingHttpResponse:
 async def _kept_alive(
     messages: AsyncGenerator[Json, None], keepalive: Json, every_s: int
 ) -> AsyncGenerator[Json, None]:
-    """The SDKs take the first message for the start, so nothing may come before it."""
+    """Pass messages on, with a keepalive in each silence.
+
+    None comes before the first message, which the SDKs take for the start.
+    """
     async with aclosing(messages):
         coming, timeout_s = asyncio.ensure_future(anext(messages, None)), None
         try:

@@ -19,7 +19,10 @@ MAX_OUTPUT_BYTES = 48 * 2**20
 async def stream(
     guest: Guest, wanted: schemas.CodeIn, key: str | None = None
 ) -> AsyncGenerator[schemas.CodeEvent, None]:
-    """`Started`, then what the kernel reports, then `Ended`. With the same key, it replays and does not run again."""
+    """Run a cell, and yield `Started`, what the kernel reports, and `Ended`.
+
+    With the same key again, the events are replayed and the cell does not run a second time.
+    """
     request = wanted.model_dump() | {"language": kernel_name(wanted.language)}
     request |= {"id": idempotency.id_for(key), "fingerprint": idempotency.digest(repr(request))}
     offset, partial, started = 0, bytearray(), False
@@ -79,7 +82,7 @@ async def run(guest: Guest, wanted: schemas.CodeIn, key: str | None = None) -> s
 
 
 def error_of(reason: str) -> schemas.CodeError | None:
-    """For a cell that ended early without raising anything."""
+    """Return the error to show for a cell that ended early without raising anything."""
     return schemas.CodeError(name=reason, value=_ENDINGS[reason], traceback="") if reason in _ENDINGS else None
 
 

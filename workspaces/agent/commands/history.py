@@ -66,7 +66,10 @@ def note_seen(guest: Guest, command: C) -> C:
 
 
 async def catch_up(workspace: Workspace) -> None:
-    """Call before reading `workspace.commands`. It asks about ends that nobody waited for, but wakes nothing."""
+    """Bring `workspace.commands` up to date before it is read.
+
+    This asks the guest about commands whose end nobody waited for, but wakes nothing.
+    """
     await _flush()
     open_ids = await db(lambda: list(workspace.commands.filter(reason="").values_list("command_id", flat=True)))
     if not open_ids or workspace.state not in (State.RUNNING, State.STOPPED, State.FAILED):

@@ -36,7 +36,7 @@ def _seen(guest: Guest, message: object) -> Command:
 
 
 async def run(guest: Guest, wanted: schemas.ExecIn, key: str | None = None, session: str | None = None) -> Result:
-    """Start it and wait for its end, in one round trip. With the same key, it waits for the first one's end instead."""
+    """Start a command and wait for its end, in one round trip. With the same key again, wait for the first one."""
     request, started = _spec(wanted, key) | {"session": session}, False
     try:
         while True:
@@ -93,7 +93,7 @@ async def output(guest: Guest, id: str, wanted: schemas.OutputIn) -> schemas.Out
 async def follow(
     guest: Guest, id: str, stdout_offset: int = 0, stderr_offset: int = 0
 ) -> AsyncGenerator[Command | Output, None]:
-    """The command as it stands, its output, and the command once it has ended. Goes on after a suspend."""
+    """Yield the command as it stands, its output, and the command once it has ended. This goes on after a suspend."""
     command = await get(guest, id)
     offsets = {
         "stdout": command.stdout_bytes if stdout_offset < 0 else stdout_offset,
@@ -121,7 +121,7 @@ async def follow(
 
 
 async def send_input(guest: Guest, id: str, data: bytes, *, close: bool = False) -> None:
-    """Waits while the command is not reading."""
+    """Write to a command's stdin, waiting while the command is not reading."""
     await calls.call_once(guest, "commands.input", {"id": id, "data": data, "close": close})
 
 

@@ -132,7 +132,7 @@ class Summarised(Command):
 
 
 class Result(Summarised):
-    """In bytes. When a stream is cut, `stdout` is its start and `stdout_tail` its end."""
+    """A command with its output in bytes. When a stream is cut, `stdout` is its start and `stdout_tail` its end."""
 
     stdout: bytes
     stdout_tail: bytes

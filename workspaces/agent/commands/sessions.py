@@ -1,4 +1,4 @@
-"""Lasting shells. Naming one in a command makes it too."""
+"""Shell sessions, which keep their state between commands. Naming one in a command creates it too."""
 
 from workspaces.agent import calls
 from workspaces.agent.commands.schemas import Session, SessionIn, Sessions

@@ -29,7 +29,10 @@ def result(raw: Result, encoding: Encoding = "text") -> ExecResult:
 async def events(
     followed: AsyncGenerator[Command | Output, None], encoding: Encoding = "text"
 ) -> AsyncGenerator[CommandEvent | OutputEvent, None]:
-    """Half a character waits for the rest, and `next_offset` stays before it, so any event is a place to resume."""
+    """Turn a followed command into events for JSON.
+
+    Half a character waits for the rest, and `next_offset` stays before it, so a client can resume at any event.
+    """
     held: dict[Channel, Output] = {}
 
     def event(piece: Output, size: int) -> OutputEvent:

@@ -22,7 +22,7 @@ class Document:
 
 
 async def load(guest: Guest, path: str) -> Document | None:
-    """None for what is not text."""
+    """Read a file for the editor, or return None if it is not text."""
     data = await _start_of(guest, path)
     if b"\0" in data:
         return None
@@ -38,7 +38,7 @@ async def load(guest: Guest, path: str) -> Document | None:
 
 
 async def save(guest: Guest, path: str, edited: Document, *, overwrite: bool = False) -> None:
-    """`edited.version` is that of the document that was loaded."""
+    """Write an edited file, unless it has changed since `edited.version` was loaded and `overwrite` is off."""
     data = _with_endings(edited.text, edited.crlf).encode()
     if len(data) > MAX_BYTES:
         raise TooLarge(f"The editor saves at most {MAX_BYTES // 1024} KiB. Upload the file instead.")

@@ -17,7 +17,7 @@ _TIMEOUT_S = 660
 
 
 def arguments(wanted: BaseModel) -> dict[str, Any]:
-    """A request as the agent takes it: modes and times are numbers."""
+    """Convert a request to the agent's form, in which modes and times are numbers."""
     given = wanted.model_dump(exclude_none=True)
     if "mode" in given:
         given["mode"] = int(given["mode"], 8)
@@ -73,7 +73,10 @@ async def replace(guest: Guest, wanted: schemas.ReplaceIn) -> schemas.Replaced:
 
 
 async def watch(guest: Guest, wanted: schemas.WatchIn) -> AsyncGenerator[schemas.FileEvent, None]:
-    """Begins with `started`, and ends when the folder goes. It lets the workspace sleep, and says `missed` after."""
+    """Yield `started`, and then a folder's changes until the folder is removed.
+
+    A watch lets the workspace sleep, and yields `missed` once it runs again.
+    """
     opening = "started"
     while True:
         try:

@@ -23,14 +23,14 @@ class _Header(Reply):
 
 @dataclass
 class Download:
-    """Read `chunks` to the end, or close it."""
+    """Bytes on their way from a guest. Read `chunks` to the end, or close it."""
 
     chunks: AsyncGenerator[bytes, None]
     size_bytes: int | None = None
 
 
 async def read(guest: Guest, wanted: schemas.ReadIn) -> Download:
-    """A refusal is raised here, before the first byte."""
+    """Start downloading a file. If the guest refuses, the error is raised here, before the first byte."""
 
     async def chunks() -> AsyncGenerator[bytes, None]:
         async with calls.open_with_retry(guest, "files.read", arguments(wanted)) as (stream, header):
@@ -52,7 +52,7 @@ async def read(guest: Guest, wanted: schemas.ReadIn) -> Download:
 async def write(
     guest: Guest, wanted: schemas.WriteIn, chunks: AsyncIterable[bytes], attributes: dict[str, str] | None = None
 ) -> schemas.Entry:
-    """Makes missing folders. If `chunks` raises or is cancelled, the old file stays as it was."""
+    """Write a file, creating missing folders. If `chunks` raises or is cancelled, the old file stays as it was."""
     async with calls.open_with_retry(guest, "files.write", arguments(wanted) | {"xattrs": attributes}) as (stream, _):
         return checked(schemas.Entry, await _send_all(chunks, stream))
 

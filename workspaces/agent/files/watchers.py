@@ -16,7 +16,7 @@ async def create(guest: Guest, wanted: WatchIn) -> str:
 
 
 async def take(guest: Guest, id: str) -> list[FileEvent]:
-    """What has happened since the last call."""
+    """Return the events since the last call."""
     return checked(FileEvents, await guest.call("watchers.take", {"id": id})).items
 
 

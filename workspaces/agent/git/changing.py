@@ -95,7 +95,10 @@ async def pull(guest: Guest, wanted: schemas.PullIn) -> GitStatus:
 
 
 async def _identity(guest: Guest, where: schemas.RepositoryIn, **given: str | None) -> dict[str, str]:
-    """What was asked for, else the user's own settings, else a name that lets the commit succeed."""
+    """Return the variables that name a commit's author.
+
+    They hold what was asked for, else the user's own settings apply, else a default lets the commit succeed.
+    """
     known = await text(guest, where, "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT", check=False)
     chosen = ({} if known else _DEFAULT_IDENTITY) | {part: value for part, value in given.items() if value}
     return {f"GIT_{role}_{part}": value for role in ("AUTHOR", "COMMITTER") for part, value in chosen.items()}

@@ -46,7 +46,7 @@ def _changes(kind: str, details: list[str]) -> dict[str, Any]:
 
 
 async def diff(guest: Guest, wanted: schemas.DiffIn) -> bytes:
-    """A patch, as bytes because files need not be UTF-8. The index is left as it was."""
+    """Return a patch, as bytes because files need not be UTF-8. The index is left as it was."""
     await run(guest, wanted, "rev-parse", "--git-dir")  # outside a repository, `git diff` prints its manual
     base = (
         wanted.base

@@ -34,7 +34,10 @@ async def run(
     env: dict[str, str] | None = None,
     credential: dict[str, str] | None = None,
 ) -> bytes:
-    """Git's stdout. Arguments that are None are left out. Without `check`, a failure gives nothing."""
+    """Run git and return its stdout.
+
+    Arguments that are None are left out. Without `check`, a failure gives no bytes.
+    """
     request = {
         "arguments": [argument for argument in arguments if argument is not None],
         "cwd": where.path if in_repository else None,
@@ -72,7 +75,7 @@ def fields(record: str, separator: str, count: int) -> list[str]:
 
 
 def split_credential(url: str, wanted: CredentialIn) -> tuple[str, dict[str, str] | None]:
-    """The URL without a password, which git would save, and the credential to lend for that one origin."""
+    """Split a URL into one without a password, which git would save, and a credential for that one origin."""
     if not url.lower().startswith(("http://", "https://")):
         if wanted.password:
             raise Invalid("password: only an http or https remote takes one. For SSH, put a key in the workspace.")

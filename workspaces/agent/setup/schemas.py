@@ -1,4 +1,4 @@
-"""What can be asked for, and how it stands."""
+"""The request for a set-up, and the report of its progress."""
 
 import re
 from typing import Annotated, Self

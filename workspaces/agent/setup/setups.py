@@ -13,7 +13,7 @@ from workspaces.models import Setup, Workspace
 
 
 def with_its_secret(network: NetworkIn | None, wanted: SetupIn | None, inherited: Settings | None) -> NetworkIn | None:
-    """The workspace keeps the token, for later pulls and pushes."""
+    """Add the set-up's git token to the workspace's secrets, so that later pulls and pushes have it too."""
     if not wanted or not wanted.git_secret:
         return network
     network = network or NetworkIn()
@@ -35,7 +35,7 @@ def of(workspace: Workspace) -> Setup:
 
 
 def retry(caller: Caller, workspace: Workspace) -> Workspace:
-    """Clones that are there stay as they are."""
+    """Run a set-up that has ended once more. Existing clones stay as they are."""
     caller.require("write", workspace.id)
     with changing(workspace, caller) as change:
         change.require_present()
@@ -51,13 +51,13 @@ def retry(caller: Caller, workspace: Workspace) -> Workspace:
 
 
 async def outcome(workspace: Workspace, *, wait: bool) -> SetupOut:
-    """Waiting also ends if the workspace is put to sleep."""
+    """Report how the set-up stands. With `wait`, first wait until it ends or the workspace is put to sleep."""
     if wait:
         await waiting.until(workspace, lambda row: row.wanted != State.RUNNING or not row.setting_up)
     return SetupOut.model_validate(await db(of, workspace))
 
 
 def forget(caller: Caller, workspace: Workspace) -> None:
-    """Drop the record of one that has ended."""
+    """Delete the record of a set-up that has ended."""
     caller.require("write", workspace.id)
     Setup.objects.filter(workspace=workspace).exclude(state__in=Setup.UNFINISHED).delete()
