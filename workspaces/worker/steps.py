@@ -18,10 +18,10 @@ from workspaces import network
 from workspaces.agent.guests import agent_of
 from workspaces.lifecycle.states import ARCHIVE_FAILED, Memory, State
 from workspaces.lifecycle.transitions import Change
-from workspaces.models import Setup, Snapshot, Volume, Workspace
+from workspaces.models import Setup, Volume, Workspace
 from workspaces.models.workspaces import PENDING
 from workspaces.volumes import volumes
-from workspaces.worker import archive_steps, replication, seeds, snapshot_steps, transfers, unpacking
+from workspaces.worker import archive_steps, revisions, snapshot_steps, starts, transfers, unpacking
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, set_up, spec_of, status_of
 from workspaces.worker.mounts import Mounts
@@ -85,61 +85,18 @@ def _outlasting_the_relay(step: Callable[[Workspace], None], workspace: Workspac
 
 
 def _start(workspace: Workspace) -> None:
+    """Start it, once the snapshot that it starts from has been taken.
+
+    A fork's child takes its parent's step if no other thread has, so that waiting children cannot starve it.
+    """
     phases.passed("queued")
-    disk_only = unpacking.unpack(workspace, _taken(workspace.source)) if workspace.source else ""
-    runtime, mounts = runtime_of(workspace), Mounts(workspace)
-    is_new = not settings.LAYOUT.machine(str(workspace.id)).exists()
-    if is_new and workspace.started_at:
-        raise MachineError("Its disk is missing from this host. Ask the operator to restore it.")  # never a blank one
-    if is_new:
-        replication.fetch(f"images/{workspace.image_key}")
-    if is_new and not mounts.all:
-        seeds.create(workspace)
-    runtime.create(spec_of(workspace))
-    has_memory = workspace.state == State.RESUMING or status_of(workspace) != Status.OFF
-    mounts.prepare(grow=not has_memory)
-    if workspace.state == State.STARTING and mounts.before != mounts.after and not runtime.capabilities.live_volumes:
-        has_memory = False  # what runs is this step's own first attempt, and volumes cannot be added to it later
-    started = runtime.start(spec_of(workspace, mounts.before if has_memory else mounts.after))
-    if is_new and started.memory_lost:
-        seeds.discard(workspace)
-    if has_memory:
-        refusal = _apply(workspace, mounts)
-    else:
-        set_up(workspace)
-        mounts.finish()
-        refusal = ""
-    phases.passed("set_up")
-    with reporting(workspace) as change:
-        _applied(change, workspace, refusal)
-        had_processes = workspace.started_at or workspace.source_id  # nobody misses those of a spare that died
-        if started.booted and had_processes and (disk_only or started.memory_lost or workspace.state == State.RESUMING):
-            cause = disk_only or started.memory_lost or workspace.memory_lost or "Its memory was lost."
-            change.workspace.memory_lost = f"{cause} It booted from its disks: files are kept, processes are not."
-            change.note("memory_lost", change.workspace.memory_lost)
-        else:
-            change.workspace.memory_lost = ""
-        change.arrive(State.RUNNING)
-    phases.passed("recorded")
-
-
-def _taken(snapshot: Snapshot) -> Snapshot:
-    """A fork's child takes its parent's step if no other thread has, so that waiting children cannot starve it."""
-    while snapshot.due and snapshot.workspace_id:
-        advance(snapshot.workspace_id)
-        with leased(snapshot.workspace_id, wait=True):
-            snapshot.refresh_from_db()
-    phases.passed("snapshot_taken")
-    return snapshot
-
-
-def _revise(workspace: Workspace) -> None:
-    try:
-        refusal = _apply(workspace, Mounts(workspace))
-    except GuestUnreachable as error:  # no reason to end a guest that is only slow, or that is about to be rebooted
-        refusal = str(error)
-    with reporting(workspace) as change:
-        _applied(change, workspace, refusal)
+    if snapshot := workspace.source:
+        while snapshot.due and snapshot.workspace_id:
+            advance(snapshot.workspace_id)
+            with leased(snapshot.workspace_id, wait=True):
+                snapshot.refresh_from_db()
+        phases.passed("snapshot_taken")
+    starts.start(workspace)
 
 
 def _suspend(workspace: Workspace) -> None:
@@ -147,7 +104,7 @@ def _suspend(workspace: Workspace) -> None:
     if status_of(workspace) == Status.RUNNING:
         if workspace.applied_revision < workspace.revision:
             with suppress(GuestUnreachable):
-                refusal = _apply(workspace, Mounts(workspace))
+                refusal = revisions.apply(workspace, Mounts(workspace))
         if not _quiesce(workspace):
             with reporting(workspace) as change:
                 _keep_running(change, "")
@@ -168,7 +125,7 @@ def _suspend(workspace: Workspace) -> None:
     network.disconnect(workspace)
     with reporting(workspace) as change:
         if refusal is not None:
-            _applied(change, workspace, refusal)
+            revisions.record(change, workspace, refusal)
         change.workspace.memory_lost = ""
         change.arrive(State.SUSPENDED, workspace.reason, memory)
 
@@ -218,21 +175,6 @@ def _fail(workspace: Workspace, reason: str) -> None:
         change.fail(reason)
 
 
-def _apply(workspace: Workspace, mounts: Mounts) -> str:
-    """Bring a running guest up to the workspace's revision. Returns why a part was refused."""
-    runtime = runtime_of(workspace)
-    if runtime.capabilities.live_resize and workspace.applied_revision < workspace.revision:
-        runtime.apply_limits(spec_of(workspace, mounts.before))
-    set_up(workspace)
-    return mounts.apply()
-
-
-def _applied(change: Change, workspace: Workspace, refusal: str) -> None:
-    change.workspace.applied_revision, change.workspace.change_error = workspace.revision, refusal
-    if refusal:
-        change.note("refused", refusal)
-
-
 def _quiesce(workspace: Workspace) -> bool:
     """Have the guest flush its disks and turn work away. False if it has found work since it was seen idle."""
     args = {"if_idle_s": workspace.idle_timeout_s} if workspace.only_if_idle else {}
@@ -256,7 +198,7 @@ def _keep_running(change: Change, reason: str) -> None:
 _STEPS: dict[str, Callable[[Workspace], None]] = {
     State.STARTING: _start,
     State.RESUMING: _start,
-    State.RUNNING: _revise,
+    State.RUNNING: revisions.revise,
     State.SUSPENDING: _suspend,
     State.STOPPING: _stop,
     State.ARCHIVING: archive_steps.archive,
