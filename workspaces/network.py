@@ -14,6 +14,7 @@ from accounts import audit
 from accounts.callers import Caller
 from billing import limits
 from common.errors import Conflict, Invalid
+from common.sweeps import guarded
 from machines import runtimes
 from machines.network import addresses, authority, control, links
 from machines.relay.client import Agent
@@ -101,8 +102,9 @@ def sweep() -> None:
     limits_of = cache(limits.of)
     settled = here.filter(~PENDING, state=State.RUNNING, moved_at__lt=asked_at)
     for row in settled.values("pk", "team_id", mode=F("network__mode")):
-        if serving.get(str(row["pk"])) != policies.most_closed(row["mode"], limits_of(row["team_id"]).network_mode):
-            _revise(Q(pk=row["pk"]))
+        with guarded(row["pk"]):
+            if serving.get(str(row["pk"])) != policies.most_closed(row["mode"], limits_of(row["team_id"]).network_mode):
+                _revise(Q(pk=row["pk"]))
 
 
 @receiver(signals.list_changed)

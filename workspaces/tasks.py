@@ -7,6 +7,7 @@ from uuid import UUID
 from celery.signals import worker_init
 
 from common.celery import app
+from common.sweeps import guarded
 from workspaces.hosts import drains, loss
 from workspaces.lifecycle import deletion, timers
 from workspaces.snapshots import schedule
@@ -51,15 +52,16 @@ def share_copy(path: str) -> None:
 
 @app.task
 def sweep() -> None:
-    timers.sweep()
-    deletion.sweep()
-    schedule.sweep()
+    for subject in (timers, deletion, schedule):
+        with guarded(subject.__name__):
+            subject.sweep()
 
 
 @app.task
 def tend_hosts() -> None:
-    loss.sweep()
-    drains.sweep()
+    for subject in (loss, drains):
+        with guarded(subject.__name__):
+            subject.sweep()
 
 
 @worker_init.connect  # not `worker_ready`, which waits for Redis

@@ -12,6 +12,7 @@ from accounts.callers import Caller
 from billing import quota
 from billing.locks import lock_named
 from common.errors import Conflict
+from common.sweeps import guarded
 from machines.store import RESERVE_BYTES
 from workspaces.hosts import capacity, inventory, moves, placement
 from workspaces.lifecycle.states import State
@@ -25,7 +26,7 @@ AT_ONCE = 4
 
 
 @dataclass
-class Party:
+class Group:
     """Workspaces that must stay together, or one volume that is attached to none."""
 
     workspaces: list[Workspace] = field(default_factory=list)
@@ -39,8 +40,8 @@ class Party:
         if self.volume:
             return f"the volume {self.volume.id}"
         first = self.workspaces[0]
-        company = f" and {len(self.workspaces) - 1} bound to it" if self.workspaces[1:] else ""
-        return f"the workspace {first.id}{company} ({first.isolation}, {first.cpu} vCPU, {self.memory_mib} MiB awake)"
+        others = f" and {len(self.workspaces) - 1} bound to it" if self.workspaces[1:] else ""
+        return f"the workspace {first.id}{others} ({first.isolation}, {first.cpu} vCPU, {self.memory_mib} MiB awake)"
 
 
 @transaction.atomic
@@ -59,8 +60,8 @@ def start(caller: Caller, host: Host) -> Host:
     caller.require("admin")
     placement.require_reachable(host)
     others = _others(host)
-    for party in _parties(host):
-        _choose(party, others)
+    for group in _groups(host):
+        _choose(group, others)
     needed_bytes, free_bytes = host.used_bytes, sum(max(0, each.free_bytes - 2 * RESERVE_BYTES) for each in others)
     if any(holdings(host).values()) and needed_bytes > free_bytes:
         message = (
@@ -80,20 +81,21 @@ def holdings(host: Host) -> dict[str, int]:
 
 def sweep() -> None:
     for workspace in Workspace.objects.filter(destination__isnull=False, state=State.ARCHIVED):
-        with changing(workspace) as change:
+        with guarded(workspace), changing(workspace) as change:
             moves.cross(change)
     for host in Host.objects.filter(draining=True, lost_at=None):
-        try:
-            _go_on(host)
-        except Conflict as error:
-            Host.objects.filter(pk=host.pk).update(draining=False, drain_error=error.message)
+        with guarded(host):
+            try:
+                _go_on(host)
+            except Conflict as error:
+                Host.objects.filter(pk=host.pk).update(draining=False, drain_error=error.message)
 
 
 def _go_on(host: Host) -> None:
     under_way = PRESENT & Q(host=host, destination__isnull=False)
     leaving = Workspace.objects.filter(under_way).count() + Volume.objects.filter(under_way).count()
-    for party in islice(_parties(host), max(0, AT_ONCE - leaving)):
-        _send(party, host)
+    for group in islice(_groups(host), max(0, AT_ONCE - leaving)):
+        _send(group, host)
     if not any(holdings(host).values()) and inventory.hand_over(host):
         with transaction.atomic():
             if Host.objects.filter(pk=host.pk, draining=True).update(draining=False):
@@ -101,47 +103,47 @@ def _go_on(host: Host) -> None:
 
 
 @transaction.atomic
-def _send(party: Party, host: Host) -> None:
-    quota.lock((party.volume or party.workspaces[0]).team_id)
+def _send(group: Group, host: Host) -> None:
+    quota.lock((group.volume or group.workspaces[0]).team_id)
     lock_named("drain")  # two drains must not count on the same room
-    destination = _choose(party, _others(host))
-    if volume := party.volume:
+    destination = _choose(group, _others(host))
+    if volume := group.volume:
         volume.refresh_from_db()
         if volume.host_id == host.id and volume.state == Volume.State.READY and not volume.attachments.exists():
             moves.send_volume(volume, destination)
-    for workspace in party.workspaces:
+    for workspace in group.workspaces:
         with changing(workspace) as change:
             if change.workspace.host_id != host.id or change.workspace.destination_id:
                 raise Unchanged
             change.send(destination, f"Moving to the host {destination}.")
-    placement.hold(destination, party.memory_mib)
+    placement.hold(destination, group.memory_mib)
 
 
 def _others(host: Host) -> list[Host]:
     return list(Host.objects.filter(OPEN, memory_mib__gt=0, free_bytes__gte=2 * RESERVE_BYTES).exclude(pk=host.pk))
 
 
-def _choose(party: Party, others: list[Host]) -> Host:
-    """Counts the party's memory against the host that it returns."""
+def _choose(group: Group, others: list[Host]) -> Host:
+    """Counts the group's memory against the host that it returns."""
     fitting = [
         host
         for host in others
-        if party.memory_mib <= (0 if capacity.is_pressed(host) else max(0, capacity.limit_mib(host) - host.held_mib))
-        if all(moves.suits(host, workspace) for workspace in party.workspaces)
+        if group.memory_mib <= (0 if capacity.is_pressed(host) else max(0, capacity.limit_mib(host) - host.held_mib))
+        if all(moves.suits(host, workspace) for workspace in group.workspaces)
     ]
     if not fitting:
-        raise Conflict(f"No other host has room for {party}. Add a host, or suspend some.", code="no_room")
+        raise Conflict(f"No other host has room for {group}. Add a host, or suspend some.", code="no_room")
     # A drain that stopped short may have left a private network's members on two hosts.
-    networks = ((each.team_id, each.network.get("private_network")) for each in party.workspaces)
+    networks = ((each.team_id, each.network.get("private_network")) for each in group.workspaces)
     joined = {host for team, name in networks if name for host in placement.members(team, name).values_list("host")}
     chosen = max(fitting, key=lambda host: ((host.id,) in joined, 1 - host.held_mib / host.memory_mib))
-    chosen.held_mib += party.memory_mib
+    chosen.held_mib += group.memory_mib
     return chosen
 
 
-def _parties(host: Host) -> Iterator[Party]:
+def _groups(host: Host) -> Iterator[Group]:
     """Those that have not set out yet."""
-    parties: dict[object, Party] = {}
+    groups: dict[object, Group] = {}
     rows = Workspace.objects.filter(PRESENT, host=host, destination=None).prefetch_related("attachments")
     ties_of = {}
     for workspace in rows.defer("env", "services", "image_config"):
@@ -149,9 +151,9 @@ def _parties(host: Host) -> Iterator[Party]:
         if name := workspace.network.get("private_network"):
             ties.append((workspace.team_id, name))
         ties_of[workspace.id] = ties
-        met = {each for tie in ties if tie in parties for each in parties[tie].workspaces}
-        party = Party([workspace, *met])
-        parties |= {tie: party for member in party.workspaces for tie in ties_of[member.id]}
-    yield from sorted({id(each): each for each in parties.values()}.values(), key=lambda each: -each.memory_mib)
+        met = {each for tie in ties if tie in groups for each in groups[tie].workspaces}
+        group = Group([workspace, *met])
+        groups |= {tie: group for member in group.workspaces for tie in ties_of[member.id]}
+    yield from sorted({id(each): each for each in groups.values()}.values(), key=lambda each: -each.memory_mib)
     for volume in Volume.objects.filter(host=host, state=Volume.State.READY, attachments=None):
-        yield Party(volume=volume)
+        yield Group(volume=volume)

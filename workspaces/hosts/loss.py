@@ -8,6 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from accounts import audit
+from common.sweeps import guarded
 from workspaces.lifecycle.states import ON_HOST, State
 from workspaces.lifecycle.transitions import Unchanged, changing
 from workspaces.models import Host, Snapshot, Volume, Workspace
@@ -16,24 +17,25 @@ from workspaces.snapshots import records
 from workspaces.volumes import volumes
 
 
-def patience() -> timedelta:
+def lost_after() -> timedelta:
     return timedelta(seconds=settings.ROOST_HOST_LOST_AFTER_S)
 
 
 def sweep() -> None:
     """Silence counts only for as long as this host was itself heard, so an outage of the database loses nobody."""
-    judge = Host.objects.get(name=settings.ROOST_HOST_NAME)
-    heard_from = judge.last_seen_at - patience()
+    here = Host.objects.get(name=settings.ROOST_HOST_NAME)
+    heard_from = here.last_seen_at - lost_after()
     gone = Q(revoked_at__isnull=False)
-    if judge.steady_since <= heard_from:
+    if here.steady_since <= heard_from:
         gone |= Q(last_seen_at__lt=heard_from, memory_mib__gt=0)
     for host in Host.objects.filter(gone, lost_at=None):
-        with transaction.atomic():
+        with guarded(host), transaction.atomic():
             if Host.objects.filter(gone, pk=host.pk, lost_at=None).update(lost_at=timezone.now()):
                 audit.record(None, "host.lost", host.name)
                 meter_storage(host)
     for workspace in Workspace.objects.filter(host__in=list(Host.objects.exclude(lost_at=None)), state__in=ON_HOST):
-        _lose(workspace)
+        with guarded(workspace):
+            _lose(workspace)
 
 
 def meter_storage(host: Host) -> None:

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from accounts import audit
 from accounts.callers import Caller
+from common.sweeps import guarded
 from workspaces.lifecycle import requests
 from workspaces.lifecycle.states import State
 from workspaces.lifecycle.transitions import Unchanged, changing
@@ -40,7 +41,7 @@ def undo(caller: Caller, workspace: Workspace) -> Workspace:
 
 def sweep() -> None:
     for workspace in Workspace.objects.filter(delete_at__lte=timezone.now()):
-        with changing(workspace) as change:
+        with guarded(workspace), changing(workspace) as change:
             if change.workspace.delete_at != workspace.delete_at:
                 raise Unchanged
             change.want(State.DELETED, "The time to undo its deletion is over.")

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from billing import budgets, limits
 from billing.models import Account
+from common.sweeps import guarded
 from workspaces.lifecycle.requests import GOALS
 from workspaces.lifecycle.states import ARCHIVE_FAILED, ASLEEP, DEADLINES_S, OFF, Memory, State
 from workspaces.lifecycle.transitions import Unchanged, changing
@@ -23,10 +24,16 @@ ARCHIVE_RETRY = timedelta(minutes=10)
 
 def sweep() -> None:
     for workspace in Workspace.objects.filter(expires_at__lte=timezone.now()):
-        expire(workspace)
+        with guarded(workspace):
+            expire(workspace)
     for workspace in Workspace.objects.filter(deadline__lte=timezone.now()):
-        _miss_deadline(workspace)
-    _end_long_runs()
+        with guarded(workspace):
+            _miss_deadline(workspace)
+    for account in Account.objects.select_related("plan").filter(
+        Q(plan__max_run_s__isnull=False) | Q(overrides__has_key="max_run_s")
+    ):
+        with guarded(account):
+            _end_long_runs(account)
     _cap_spending()
     _archive_long_sleepers()
 
@@ -52,14 +59,11 @@ def _miss_deadline(workspace: Workspace) -> None:
             change.fail(f"{late} Its disks are kept.")
 
 
-def _end_long_runs() -> None:
-    for account in Account.objects.select_related("plan").filter(
-        Q(plan__max_run_s__isnull=False) | Q(overrides__has_key="max_run_s")
-    ):
-        if max_run_s := limits.in_force(account).max_run_s:
-            since = timezone.now() - timedelta(seconds=max_run_s)
-            long = Workspace.objects.filter(team_id=account.pk, state=State.RUNNING, started_at__lte=since)
-            _put_away(long, f"It has run for {max_run_s} s, the longest that its team's plan allows.")
+def _end_long_runs(account: Account) -> None:
+    if max_run_s := limits.in_force(account).max_run_s:
+        since = timezone.now() - timedelta(seconds=max_run_s)
+        long = Workspace.objects.filter(team_id=account.pk, state=State.RUNNING, started_at__lte=since)
+        _put_away(long, f"It has run for {max_run_s} s, the longest that its team's plan allows.")
 
 
 def _cap_spending() -> None:
@@ -79,7 +83,7 @@ def _archive_long_sleepers() -> None:
     sleepers = sleepers.exclude(reason__startswith=ARCHIVE_FAILED, moved_at__gt=now - ARCHIVE_RETRY)
     busy = Workspace.objects.filter(deadline__isnull=False, state=State.ARCHIVING).count()
     for workspace in sleepers[: max(0, MAX_ARCHIVING - busy)]:
-        with changing(workspace) as change:
+        with guarded(workspace), changing(workspace) as change:
             if change.workspace.run != workspace.run:
                 raise Unchanged
             change.want(State.ARCHIVED, f"Asleep for {workspace.archive_after_s or default_s} s.")
@@ -88,7 +92,7 @@ def _archive_long_sleepers() -> None:
 def _put_away(workspaces: Iterable[Workspace], reason: str) -> None:
     """Suspend them. Those that still hold memory afterwards, or could not be suspended, are stopped."""
     for workspace in workspaces:
-        with changing(workspace) as change:
+        with guarded(workspace), changing(workspace) as change:
             if change.workspace.run != workspace.run:
                 raise Unchanged
             gently = workspace.state == State.RUNNING and not workspace.reason

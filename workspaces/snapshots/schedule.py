@@ -5,6 +5,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from common.errors import RoostError
+from common.sweeps import guarded
 from workspaces.models import Snapshot, Volume
 from workspaces.models.workspaces import PRESENT
 from workspaces.snapshots import records, taking
@@ -13,15 +14,19 @@ from workspaces.snapshots.schemas import SnapshotIn
 
 def sweep() -> None:
     """Turns that were missed while Roost was down make one snapshot, not many."""
-    now = timezone.now()
-    for volume in Volume.objects.filter(state=Volume.State.READY, next_snapshot_at__lte=now):
-        row = Volume.objects.filter(pk=volume.pk)
-        next_at = now + timedelta(seconds=volume.snapshot_schedule["every_s"])
-        if row.filter(next_snapshot_at=volume.next_snapshot_at).update(next_snapshot_at=next_at, schedule_error=""):
-            try:
-                taking.take_of_volume(None, volume, SnapshotIn(name=f"scheduled-{now:%Y%m%d-%H%M%S}"))
-            except RoostError as error:
-                row.update(schedule_error=f"The last scheduled snapshot was refused. {error}")
+    for volume in Volume.objects.filter(state=Volume.State.READY, next_snapshot_at__lte=timezone.now()):
+        with guarded(volume):
+            _take_turn(volume)
+
+
+def _take_turn(volume: Volume) -> None:
+    now, row = timezone.now(), Volume.objects.filter(pk=volume.pk)
+    next_at = now + timedelta(seconds=volume.snapshot_schedule["every_s"])
+    if row.filter(next_snapshot_at=volume.next_snapshot_at).update(next_snapshot_at=next_at, schedule_error=""):
+        try:
+            taking.take_of_volume(None, volume, SnapshotIn(name=f"scheduled-{now:%Y%m%d-%H%M%S}"))
+        except RoostError as error:
+            row.update(schedule_error=f"The last scheduled snapshot was refused. {error}")
 
 
 def prune(newest: Snapshot) -> None:

@@ -9,6 +9,7 @@ from django.db.models import Q, Sum
 from django.utils import timezone
 
 from accounts import audit
+from common.sweeps import guarded
 from machines import linux, store
 from machines.runtimes.base import Status
 from workspaces.hosts import loss
@@ -26,7 +27,7 @@ def beat(host: Host) -> None:
     row = Host.objects.filter(pk=host.pk, revoked_at=None)
     row.update(
         last_seen_at=now,
-        steady_since=host.steady_since if now - host.last_seen_at < loss.patience() / 2 else now,
+        steady_since=host.steady_since if now - host.last_seen_at < loss.lost_after() / 2 else now,
         free_bytes=store.free_bytes(settings.LAYOUT),
         used_bytes=shutil.disk_usage(settings.LAYOUT.store).used,
         available_mib=linux.available_mib(),
@@ -39,7 +40,8 @@ def beat(host: Host) -> None:
                 audit.record(None, "host.found", host.name)
                 loss.meter_storage(host)
     for workspace in here.filter(state=State.LOST):
-        _adopt(workspace)
+        with guarded(workspace):
+            _adopt(workspace)
 
 
 def _adopt(workspace: Workspace) -> None:

@@ -20,6 +20,7 @@ from django.utils import timezone
 from billing import metering, quota
 from common import notices
 from common.errors import RoostError
+from common.sweeps import guarded
 from machines import artifacts, store
 from machines.errors import MachineError
 from machines.images import collection, importing
@@ -61,7 +62,7 @@ def work() -> None:
 
 def collect() -> None:
     for job_id in collection.job_ids(settings.LAYOUT):
-        with leased(UUID(job_id)) as abandoned:
+        with guarded(job_id), leased(UUID(job_id)) as abandoned:
             if abandoned:
                 collection.discard_job(settings.LAYOUT, job_id)
     if _is_our_store():

@@ -9,8 +9,8 @@ from uuid import UUID
 from django.conf import settings
 from django.db.models import Q, QuerySet
 
+from common.sweeps import guarded
 from machines import traces
-from machines.errors import MachineError
 from machines.layout import Layout
 from workspaces import network
 from workspaces.lifecycle.states import OFF, State
@@ -30,15 +30,12 @@ def end_guests() -> float:
     here = Workspace.objects.filter(_owns_files())
     entitled = here.exclude(state__in=OFF)
     for guest_id in _without(entitled, traces.of_guests(settings.LAYOUT)):
-        with leased(guest_id) as had:
+        with guarded(guest_id), leased(guest_id) as had:
             if had and _without(entitled, {guest_id}):
                 log.warning("Ending the guest %s, which no running workspace accounts for", guest_id)
-                try:
-                    if workspace := here.filter(pk=guest_id).first():
-                        _power_off(workspace)
-                    traces.end_guest(settings.LAYOUT, str(guest_id))
-                except (MachineError, OSError) as error:
-                    log.error("Could not end the guest %s: %s", guest_id, error)
+                if workspace := here.filter(pk=guest_id).first():
+                    _power_off(workspace)
+                traces.end_guest(settings.LAYOUT, str(guest_id))
     return GUESTS_EVERY_S
 
 
@@ -75,7 +72,7 @@ def _remove(
     owners = rows.filter(_owns_files())
     unclaimed = _without(owners, stored)
     for row_id in unclaimed:
-        with leased(row_id) as had:
+        with guarded(row_id), leased(row_id) as had:
             if had and _without(owners, {row_id}) and _surely_unwanted(row_id, rows.filter(pk=row_id).first()):
                 log.warning("Removing the leftover files of %s", row_id)
                 remove(settings.LAYOUT, str(row_id))

@@ -8,6 +8,7 @@ from django.db.models import Exists, OuterRef, Q, TextField, Value
 from django.db.models.functions import Cast, Concat
 
 from common.celery import wake
+from common.sweeps import guarded
 from machines import archive, store
 from machines.errors import MachineError
 from workspaces.hosts.inventory import SHARE
@@ -61,7 +62,7 @@ def tidy() -> float:
     for rows in (images, starting, snapshots):
         own = own.exclude(Exists(rows.filter(path=OuterRef("path"))))
     for copy in own:
-        with leased(uuid5(NAMESPACE_URL, copy.path)) as had:
+        with guarded(copy), leased(uuid5(NAMESPACE_URL, copy.path)) as had:
             if had:
                 if copy.path.startswith("snapshots/"):
                     store.remove(settings.LAYOUT.store / copy.path)

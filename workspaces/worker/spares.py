@@ -8,6 +8,7 @@ from django.conf import settings
 from django.db import transaction
 
 from billing import limits
+from common.sweeps import guarded
 from machines import runtimes, store
 from machines.errors import MachineError
 from machines.runtimes.base import Status
@@ -52,12 +53,14 @@ def _trim(host: Host) -> Pool | None:
     wanted = {pools.shape_of(pools.pattern(pool)): pool for pool in _wanted(host)}
     kept: Counter[str] = Counter()
     for spare in host.spares.all():
-        runtime, pool = runtimes.runtime(settings.LAYOUT, spare.runtime), wanted.get(spare.shape)
-        if spare.ready and pool and kept[spare.shape] < pool.size and runtime.status(str(spare.id)) == Status.RUNNING:
-            kept[spare.shape] += 1
-        elif Spare.objects.filter(pk=spare.pk).update(ready=False):  # or a workspace has just taken it
-            runtime.destroy(str(spare.id))
-            spare.delete()
+        with guarded(spare):
+            runtime, pool = runtimes.runtime(settings.LAYOUT, spare.runtime), wanted.get(spare.shape)
+            is_wanted = spare.ready and pool and kept[spare.shape] < pool.size
+            if is_wanted and runtime.status(str(spare.id)) == Status.RUNNING:
+                kept[spare.shape] += 1
+            elif Spare.objects.filter(pk=spare.pk).update(ready=False):  # or a workspace has just taken it
+                runtime.destroy(str(spare.id))
+                spare.delete()
     # Well above the mark at which spares are given up, or the pools would fill and empty in turn.
     roomy = (host.available_mib or 0) > 3 * capacity.RESERVE_MIB and store.has_room(settings.LAYOUT, 2**30)
     short = [shape for shape, pool in wanted.items() if roomy and kept[shape] < pool.size]

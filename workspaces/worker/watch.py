@@ -16,6 +16,7 @@ from django.utils import timezone
 from pydantic import ValidationError
 
 from common.celery import wake
+from common.sweeps import guarded
 from machines import runtimes
 from machines.errors import MachineError
 from machines.runtimes.base import Status
@@ -45,6 +46,9 @@ _WATCHED = (
     *("state", "reason", "run", "moved_at", "idle_timeout_s", "setting_up"),
 )
 
+_Jobs = dict[tuple[Any, ...], Callable[[], float]]
+"""Periodic jobs by key. Each returns how many seconds to wait before its next turn."""
+
 
 def recover(host: Host) -> None:
     """Before anything else looks at this host's rows: what ended with the host is not billed for the time that it was
@@ -52,8 +56,9 @@ def recover(host: Host) -> None:
     """
     here = Workspace.objects.filter(host=host)
     for workspace in here.filter(_LIVE):
-        if status_of(workspace) == Status.OFF:
-            _mourn(workspace, host)
+        with guarded(workspace):
+            if status_of(workspace) == Status.OFF:
+                _record_crash(workspace, host)
     for state, limit_s in DEADLINES_S.items():
         here.filter(state=state).update(deadline=timezone.now() + timedelta(seconds=limit_s))
 
@@ -61,8 +66,8 @@ def recover(host: Host) -> None:
 class Watch:
     def __init__(self) -> None:
         # Guests answer as slowly as they like, so they are asked on the side.
-        self._askers = ThreadPoolExecutor(8, thread_name_prefix="watch")
-        self._asked: dict[tuple[Any, ...], Future[float]] = {}
+        self._threads = ThreadPoolExecutor(8, thread_name_prefix="watch")
+        self._turns: dict[tuple[Any, ...], Future[float]] = {}
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="watch", daemon=True).start()
@@ -81,23 +86,17 @@ class Watch:
 
     def _look(self, host: Host) -> None:
         here = Workspace.objects.filter(host=host)
-        jobs: dict[tuple[Any, ...], Callable[[], float]] = {("network",): _sweep_network}
+        jobs: _Jobs = {("network",): _sweep_network}
         jobs |= {("builds",): images.resume, ("images",): images.tidy, ("spares",): spares.tend}
         jobs |= {("stray guests",): orphans.end_guests, ("stray files",): orphans.remove_files}
         jobs |= {("copies",): replication.tidy, ("seeds",): seeds.cool}
         for workspace in here.filter(_LIVE).only(*_WATCHED):
-            if status_of(workspace) == Status.OFF:
-                _mourn(workspace, host)
-            elif workspace.state == State.RUNNING:
-                # One that has only just started needs its CPU for a first command.
-                running_s = (timezone.now() - workspace.moved_at).total_seconds()
-                if running_s > metrics.FIRST_AFTER_S:
-                    jobs["metrics", workspace.id, workspace.run] = partial(_sample, workspace)
-                if workspace.setting_up:
-                    jobs["setup", workspace.id, workspace.run] = partial(setup.follow, workspace)
-                elif 0 < (timeout_s := workspace.idle_timeout_s) <= running_s:
-                    jobs["idle", workspace.id, workspace.run, timeout_s] = partial(idleness.suspend_if_idle, workspace)
-        self._ask_when_due(jobs)
+            with guarded(workspace):
+                if status_of(workspace) == Status.OFF:
+                    _record_crash(workspace, host)
+                elif workspace.state == State.RUNNING:
+                    jobs |= _jobs_for(workspace)
+        self._run_when_due(jobs)
         heartbeat.beat(host)
         for task, rows in (
             (transitions.ADVANCE, here.filter(PENDING, moved_at__lt=timezone.now() - timedelta(seconds=EVERY_S))),
@@ -110,13 +109,25 @@ class Watch:
                 if unattended:  # its wake-up was lost, or its worker died
                     wake(task, row_id, host=host.name)
 
-    def _ask_when_due(self, jobs: dict[tuple[Any, ...], Callable[[], float]]) -> None:
-        """Each job says how long to wait before its next turn."""
-        self._asked = {key: asked for key, asked in self._asked.items() if key in jobs}
+    def _run_when_due(self, jobs: _Jobs) -> None:
+        self._turns = {key: turn for key, turn in self._turns.items() if key in jobs}
         for key, job in jobs.items():
-            asked = self._asked.get(key)
-            if asked is None or (asked.done() and asked.result() <= time.monotonic()):
-                self._asked[key] = self._askers.submit(_next_turn, job)
+            turn = self._turns.get(key)
+            if turn is None or (turn.done() and turn.result() <= time.monotonic()):
+                self._turns[key] = self._threads.submit(_next_turn, job)
+
+
+def _jobs_for(workspace: Workspace) -> _Jobs:
+    """What is to be asked of a running workspace from time to time."""
+    jobs: _Jobs = {}
+    running_s = (timezone.now() - workspace.moved_at).total_seconds()
+    if running_s > metrics.FIRST_AFTER_S:  # one that has only just started needs its CPU for a first command
+        jobs["metrics", workspace.id, workspace.run] = partial(_sample, workspace)
+    if workspace.setting_up:
+        jobs["setup", workspace.id, workspace.run] = partial(setup.follow, workspace)
+    elif 0 < (timeout_s := workspace.idle_timeout_s) <= running_s:
+        jobs["idle", workspace.id, workspace.run, timeout_s] = partial(idleness.suspend_if_idle, workspace)
+    return jobs
 
 
 def _next_turn(job: Callable[[], float]) -> float:
@@ -142,7 +153,7 @@ def _sample(workspace: Workspace) -> float:
     return metrics.EVERY_S
 
 
-def _mourn(workspace: Workspace, host: Host) -> None:
+def _record_crash(workspace: Workspace, host: Host) -> None:
     """Its processes are gone. They were last known to live at the host's previous look."""
     with leased(workspace.id) as had, changing(workspace) as change:
         if not had or change.workspace.run != workspace.run:

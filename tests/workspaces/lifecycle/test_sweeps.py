@@ -11,9 +11,11 @@ from accounts.models import Team
 from billing.models import Interval
 from roost.host.backups import restoring
 from roost.host.backups.catalogue import Catalogue
+from workspaces import tasks
 from workspaces.hosts import drains, loss
 from workspaces.lifecycle import deletion, timers
 from workspaces.lifecycle.states import State
+from workspaces.lifecycle.transitions import Change
 from workspaces.models import Host, Volume, Workspace
 from workspaces.volumes import volumes
 
@@ -52,7 +54,7 @@ def test_volumes_that_were_deleted_on_their_way_do_not_hold_up_a_drain(owner):
     assert (last.state, last.destination) == (Volume.State.MOVING, other)
 
 
-def test_a_host_is_not_marked_lost_without_stopping_the_meter_of_its_volumes(owner, monkeypatch):
+def test_a_host_is_not_marked_lost_without_stopping_the_meter_of_its_volumes(owner, monkeypatch, caplog):
     far = new_host("far", revoked_at=timezone.now())
     volume = Volume.objects.create(name="v", size_gib=1, actual_gib=1, team=owner["team"], host=far)
     with volumes.locked(volume):
@@ -60,8 +62,30 @@ def test_a_host_is_not_marked_lost_without_stopping_the_meter_of_its_volumes(own
     running = Interval.objects.filter(subject_id=volume.id, ended_at=None)
     assert running.exists()
 
-    with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
+    with monkeypatch.context() as broken:
         broken.setattr(Volume, "meter_storage", lambda *_: 1 / 0)
         loss.sweep()
+    assert "ZeroDivisionError" in caplog.text
+    assert running.exists() and Host.objects.get(pk=far.pk).lost_at is None
     loss.sweep()
     assert not running.exists()
+
+
+@pytest.mark.parametrize(
+    ("due", "outcome"),
+    [
+        (lambda past: {"expires_at": past, "on_expiry": "delete"}, State.DELETING),
+        (lambda past: {"delete_at": past}, State.DELETING),
+        (lambda past: {"deadline": past, "state": State.STOPPING}, State.FAILED),
+        (lambda past: {"archive_after_s": 1, "moved_at": past}, State.ARCHIVING),
+    ],
+    ids=["lifetime", "deletion", "deadline", "archive"],
+)
+def test_a_row_that_fails_holds_up_no_other(owner, monkeypatch, caplog, due, outcome):
+    fields = {"state": State.STOPPED, "wanted": State.STOPPED} | due(timezone.now() - timedelta(days=1))
+    rows = [Workspace.objects.create(name=name, **fields, **SIZE, **owner) for name in ("good1", "bad", "good2")]
+    save = Change.save
+    monkeypatch.setattr(Change, "save", lambda change: 1 / 0 if change.workspace.name == "bad" else save(change))
+    tasks.sweep()
+    assert [Workspace.objects.get(pk=row.pk).state for row in rows] == [outcome, fields["state"], outcome]
+    assert str(rows[1].id) in caplog.text
