@@ -26,14 +26,14 @@ def workspaces(caller: Caller) -> QuerySet[Workspace]:
 
 
 def workspace(caller: Caller, reference: UUID | str, scope: Scope = "read") -> Workspace:
-    """By id or by name."""
+    """Find one of the team's workspaces by id or by name, and check that the caller has the scope on it."""
     row = with_id(caller.team.id, reference) or named(_workspaces_of(caller.team.id), "workspace", reference)
     caller.require(scope, row.id)
     return row
 
 
 def with_id(team_id: UUID, reference: UUID | str) -> Workspace | None:
-    """It checks no scope."""
+    """Find one of the team's workspaces by id, without checking any scope."""
     try:
         return _workspace_with_id.first(team_id, UUID(str(reference)))
     except ValueError:
@@ -55,7 +55,7 @@ def _require_own_workspace(caller: Caller, workspace_id: UUID, **_: object) -> N
 
 
 def team_of(reference: UUID | str) -> UUID | None:
-    """For choosing among a signed-in user's teams. It grants nothing."""
+    """Find which team owns a workspace, to choose among a signed-in user's teams. It grants nothing."""
     try:
         return Workspace.objects.filter(pk=UUID(str(reference))).values_list("team_id", flat=True).first()
     except ValueError:  # a name, which means something only within a team
@@ -74,7 +74,7 @@ def volume(caller: Caller, reference: UUID | str, scope: Scope = "read") -> Volu
 
 @Prepared
 def attachments_of(workspace_id: UUID) -> QuerySet[Attachment]:
-    """For one who has the workspace already."""
+    """Query a workspace's attachments. The caller has checked the right to the workspace."""
     return Attachment.objects.filter(workspace=workspace_id).select_related("volume")
 
 
@@ -88,7 +88,7 @@ def _image_named(team_id: UUID, name: str) -> QuerySet[Image]:
 
 
 def image(caller: Caller, name: str) -> Image:
-    """A team's own image hides a shared one of the same name."""
+    """Find an image by name. A team's own image hides a shared one of the same name."""
     found = _image_named.first(caller.team.id, name.strip().lower())
     if found is None:
         known = ", ".join(images(caller).order_by("team", "name").values_list("name", flat=True)[:10])

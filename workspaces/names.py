@@ -7,7 +7,7 @@ from workspaces.models.workspaces import PRESENT
 
 
 def give(row: Owned, name: str | None) -> None:
-    """With no name, make one from the row's id."""
+    """Name a workspace or volume, and refuse a name that is taken. With no name, make one from the row's id."""
     if name is None:
         row.name = f"{row.kind}-{row.id.hex[:10]}"
         return

@@ -59,7 +59,7 @@ def allow(caller: Caller, workspace: Workspace, rule: str) -> Workspace:
 
 
 def connect(workspace: Workspace, agent: Agent) -> dict[str, str]:
-    """Returns the variables that stand for the workspace's secrets."""
+    """Put the network policy into force, and return the variables that stand for the workspace's secrets."""
     machine_id, interface = str(workspace.id), _has_interface(workspace.runtime)
     policy, variables = policies.build(workspace.team_id, workspace.network, workspace.hostname)
     try:  # first, so that a guest cannot keep its old policy by not answering

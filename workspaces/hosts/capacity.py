@@ -49,7 +49,7 @@ def _promised(host_id: UUID) -> QuerySet[Workspace, tuple[int, int]]:
 
 
 def promised(host: Host) -> dict[str, Any]:
-    """`workspaces` that hold memory, and their `memory_mib`."""
+    """Count the `workspaces` that hold memory on a host, and their `memory_mib`."""
     count, memory_mib = _promised.first(host.pk) or (0, 0)
     return {"workspaces": count, "memory_mib": memory_mib}
 
@@ -63,7 +63,10 @@ def free_mib(host: Host) -> int:
 
 
 def require_room(host: Host, memory_mib: int) -> None:
-    """Holds the host's lock until the transaction ends. Take it after the team's."""
+    """Refuse if the host cannot promise this much more memory.
+
+    Holds the host's lock until the transaction ends. Take it after the team's.
+    """
     lock_named(f"host {host.id}")
     if memory_mib > (free := free_mib(host)):
         raise HostFull(

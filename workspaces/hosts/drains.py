@@ -46,7 +46,7 @@ class Group:
 
 @transaction.atomic
 def set_cordon(caller: Caller, host: Host, cordoned: bool) -> Host:
-    """Lifting it also ends a drain. What has moved stays where it is."""
+    """Close a host to new work, or open it again. Opening also ends a drain, and what has moved stays where it is."""
     caller.require("admin")
     changed = {"cordoned": True} if cordoned else {"cordoned": False, "draining": False, "drain_error": ""}
     Host.objects.filter(pk=host.pk).update(**changed)
@@ -56,7 +56,7 @@ def set_cordon(caller: Caller, host: Host, cordoned: bool) -> Host:
 
 @transaction.atomic
 def start(caller: Caller, host: Host) -> Host:
-    """Refuses, with nothing changed, unless the other hosts have room for all of it."""
+    """Begin to empty a host. It refuses, with nothing changed, unless the other hosts have room for everything."""
     caller.require("admin")
     placement.require_reachable(host)
     others = _others(host)
@@ -82,7 +82,7 @@ def holdings(host: Host) -> dict[str, int]:
 def sweep() -> None:
     for workspace in Workspace.objects.filter(destination__isnull=False, state=State.ARCHIVED):
         with guarded(workspace), changing(workspace) as change:
-            moves.cross(change)
+            moves.hand_over(change)
     for host in Host.objects.filter(draining=True, lost_at=None):
         with guarded(host):
             try:
@@ -124,7 +124,7 @@ def _others(host: Host) -> list[Host]:
 
 
 def _choose(group: Group, others: list[Host]) -> Host:
-    """Counts the group's memory against the host that it returns."""
+    """Pick a host for the group, and count the group's memory against it."""
     fitting = [
         host
         for host in others
@@ -142,7 +142,7 @@ def _choose(group: Group, others: list[Host]) -> Host:
 
 
 def _groups(host: Host) -> Iterator[Group]:
-    """Those that have not set out yet."""
+    """Yield the groups that have not left the host yet."""
     groups: dict[object, Group] = {}
     rows = Workspace.objects.filter(PRESENT, host=host, destination=None).prefetch_related("attachments")
     ties_of = {}

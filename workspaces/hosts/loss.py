@@ -22,7 +22,10 @@ def lost_after() -> timedelta:
 
 
 def sweep() -> None:
-    """Silence counts only for as long as this host was itself heard, so an outage of the database loses nobody."""
+    """Mark silent hosts and their workspaces as lost.
+
+    Silence counts only for as long as this host was itself heard, so an outage of the database loses nobody.
+    """
     here = Host.objects.get(name=settings.ROOST_HOST_NAME)
     heard_from = here.last_seen_at - lost_after()
     gone = Q(revoked_at__isnull=False)
@@ -39,7 +42,10 @@ def sweep() -> None:
 
 
 def meter_storage(host: Host) -> None:
-    """Call it in the transaction in which the host is lost or found. After a deadlock, the next look tries again."""
+    """Stop or restart the meters of a host's volumes and snapshots.
+
+    Call it in the transaction in which the host is lost or found. After a deadlock, the next look tries again.
+    """
     for volume in Volume.objects.filter(PRESENT, host=host).order_by("team_id"):
         with volumes.locked(volume):
             pass

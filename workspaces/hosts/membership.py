@@ -40,7 +40,7 @@ class Application(BaseModel):
 
 @transaction.atomic
 def invite(caller: Caller, life_s: int = TOKEN_LIFE_S) -> tuple[str, datetime]:
-    """The token, which is shown only now, and when it expires."""
+    """Make a join token. Returns it, which happens only now, with the time when it expires."""
     caller.require("admin")
     first = Host.objects.filter(joined=False).exclude(address="").first()
     if first is None:
@@ -55,7 +55,10 @@ def invite(caller: Caller, life_s: int = TOKEN_LIFE_S) -> tuple[str, datetime]:
 
 @transaction.atomic
 def admit(application: Application, version: str) -> Host:
-    """A refusal leaves the token unused. A machine that missed the answer gets the same one again."""
+    """Make a machine with a valid token a host.
+
+    A refusal leaves the token unused. A machine that missed the answer gets the same one again.
+    """
     lock_named("hosts")
     token = JoinToken.objects.filter(digest=tokens.digest(application.secret)).first()
     if token is None:
@@ -79,7 +82,7 @@ def admit(application: Application, version: str) -> Host:
 
 @transaction.atomic
 def revoke(caller: Caller, host: Host) -> Host:
-    """Its connections end within a second or two, and what it holds is lost until it joins again."""
+    """Shut a host out. Its connections end within a second or two, and what it holds is lost until it joins again."""
     caller.require("admin")
     if not host.joined:
         raise Conflict(f"{host} is the first host, which the others depend on. Drain it instead.", code="first_host")
@@ -89,7 +92,10 @@ def revoke(caller: Caller, host: Host) -> Host:
 
 
 def roster(version: str) -> list[Peer]:
-    """A host of another version is kept from the database, whose tables it would misread."""
+    """List the hosts for the peer gateways.
+
+    A host of another version is kept from the database, whose tables it would misread.
+    """
     rows = Host.objects.exclude(certificate="").defer("runtimes")
     return [
         Peer(str(row.id), row.address, row.certificate, not row.revoked_at and row.version == version, not row.lost_at)

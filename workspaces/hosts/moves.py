@@ -16,7 +16,7 @@ from workspaces.models import Host, Volume, Workspace
 ADVANCE_VOLUME = "workspaces.tasks.advance_volume"
 
 
-def cross(change: Change) -> None:
+def hand_over(change: Change) -> None:
     """Hand an archived workspace to its destination, once no guest on its old host needs its volumes."""
     workspace = change.workspace
     if workspace.state != State.ARCHIVED or (destination := workspace.destination) is None:
@@ -39,7 +39,10 @@ def cross(change: Change) -> None:
 
 
 def require_reachable(change: Change) -> None:
-    """An archived workspace that nothing binds to its host need not wait for that host."""
+    """Refuse if the workspace's host is out of reach.
+
+    An archived workspace that nothing binds to its host gets another host instead.
+    """
     workspace = change.workspace
     bound = workspace.network.get("private_network") or workspace.destination_id
     if workspace.state == State.ARCHIVED and not bound and not workspace.attachments.exists():
@@ -53,14 +56,14 @@ def require_reachable(change: Change) -> None:
 
 
 def suits(host: Host, workspace: Workspace) -> bool:
-    """A move never weakens a workspace's isolation."""
+    """Whether a host can take the workspace. A move never weakens a workspace's isolation."""
     offer = host.runtimes.get(workspace.runtime, {})
     alike = offer.get("available") and offer["isolation"] in (workspace.isolation, "kvm")
     return bool(alike) and workspace.cpu <= host.cpu and workspace.memory_mib <= host.memory_mib
 
 
 def join_private_network(change: Change) -> None:
-    """Its members are all on one host."""
+    """Send the workspace to the host of its private network, whose members are all on one host."""
     workspace = change.workspace
     name = workspace.network.get("private_network")
     host = name and placement.network_host(workspace.team_id, name, but=workspace.id)
@@ -93,7 +96,7 @@ def bring(volume: Volume, workspace: Workspace) -> None:
 
 
 def send_volume(volume: Volume, destination: Host) -> None:
-    """No guest may have it. Call it under the team's lock."""
+    """Start moving a volume that no guest has to another host. Call it under the team's lock."""
     Volume.objects.filter(pk=volume.pk).update(state=Volume.State.MOVING, destination=destination, reason="")
     notices.publish(volume.topic)
     wake(ADVANCE_VOLUME, volume.id, host=volume.host.name)

@@ -24,7 +24,7 @@ class Offer:
 
 
 def offers(caller: Caller, host: Host | None = None) -> list[Offer]:
-    """Every runtime, the default first."""
+    """List what a host offers the caller: every runtime, the default first."""
     host = host or placement.best(placement.Need(), or_closed=True)
     forbidden, allowed = limits.forbidden_isolations(), limits.of(caller.team.id)
 
@@ -44,7 +44,10 @@ def offers(caller: Caller, host: Host | None = None) -> list[Offer]:
 
 
 def choose(caller: Caller, runtime: str | None, host: Host | None = None, family: str = "") -> Offer:
-    """`family` is that of the volumes that the workspace is to have."""
+    """Pick the named runtime or the default, or raise why the caller cannot have it.
+
+    `family` is that of the volumes that the workspace is to have.
+    """
     found = offers(caller, host)
     usable = ", ".join(offer.runtime for offer in found if not offer.refusal) or "none"
     if runtime is None:

@@ -37,7 +37,7 @@ class Need:
 
 
 def place(need: Need, team_id: UUID, volumes: Sequence[Volume] = (), private_network: str | None = None) -> Host:
-    """For a new workspace. Call it under the team's lock."""
+    """Choose the host for a new workspace. Call it under the team's lock."""
     bound = network_host(team_id, private_network) if private_network else None
     bound = bound or next((volume.host for volume in volumes if volume.attachments.exists()), None)
     if bound:
@@ -49,9 +49,10 @@ def place(need: Need, team_id: UUID, volumes: Sequence[Volume] = (), private_net
 
 
 def best(need: Need, *, near: UUID | None = None, or_closed: bool = False) -> Host:
-    """If none can take it, the one that comes closest, whose refusal then says what is wrong.
+    """Find the host that fits best.
 
-    `near` wins whenever it has room. `or_closed` is for those who only want to know what the hosts offer.
+    If none can take the work, this is the one that comes closest, whose refusal then says what is wrong. `near` wins
+    whenever it has room. `or_closed` is for callers that only want to know what the hosts offer.
     """
     if (host := _sole.first()) and host.state == "open":
         return host
@@ -84,7 +85,7 @@ def offering(isolation: str) -> Q:
 
 
 def hold(host: Host, memory_mib: int) -> None:
-    """So that a burst spreads out. The host's next sign of life puts the true figure in its place."""
+    """Count memory against a host at once, so that a burst spreads out. Its next heartbeat has the true figure."""
     Host.objects.filter(pk=host.pk).update(held_mib=F("held_mib") + memory_mib)
 
 
@@ -93,7 +94,7 @@ def members(team_id: UUID, private_network: str) -> QuerySet[Workspace]:
 
 
 def network_host(team_id: UUID, private_network: str, but: UUID | None = None) -> Host | None:
-    """Where the members are, or are going."""
+    """Find the host where a private network's members are, or are going."""
     member = members(team_id, private_network).exclude(Q(pk=but)).order_by("destination").first()
     return (member.destination or member.host) if member else None
 
@@ -109,13 +110,16 @@ def lost(host: Host) -> Unavailable:
 
 
 def _working() -> QuerySet[Host]:
-    """Without those that have joined and not started yet."""
+    """Query the hosts, without those that have joined and not started yet."""
     return Host.objects.filter(memory_mib__gt=0)
 
 
 @Prepared
 def _sole() -> QuerySet[Host]:
-    """Most installations have one host, and ranking it would be a fifth of the work of a create."""
+    """Query the only host, if there is just one.
+
+    Most installations have one host, and ranking it would be a fifth of the work of a create.
+    """
     return _working().exclude(Exists(_working().exclude(pk=OuterRef("pk"))))
 
 

@@ -55,8 +55,8 @@ def delete(caller: Caller, pool: Pool) -> None:
     pool.delete()
 
 
-def seed(host: Host) -> None:
-    """A new host gets a pool of the default image and size for each of its runtimes."""
+def create_defaults(host: Host) -> None:
+    """Give a new host a pool of the default image and size for each of its runtimes."""
     image = Image.objects.get(team=None, name=_USUAL.image)
     sizes = {"cpu": _USUAL.cpu, "memory_mib": _USUAL.memory_mib, "disk_gib": offers.disk_gib(image, None)}
     for runtime, facts in host.runtimes.items():
@@ -65,7 +65,7 @@ def seed(host: Host) -> None:
 
 
 def pattern(pool: Pool) -> Workspace:
-    """The workspace that the pool's guests can become. It is never saved."""
+    """Build the workspace that the pool's guests can become. It is never saved."""
     sizes = _USUAL.model_dump(include=set(HARDWARE)) | {"cpu": pool.cpu, "memory_mib": pool.memory_mib}
     sizes["disk_gib"] = pool.disk_gib
     return Workspace(runtime=pool.runtime, image_key=pool.image.key, image_config=pool.image.config, **sizes)

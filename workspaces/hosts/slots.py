@@ -14,7 +14,7 @@ SLOTS = 30_000
 
 
 def _slots(**where: object) -> QuerySet[Any, tuple[int | None]]:
-    """In one query, since a spare may turn into a workspace meanwhile."""
+    """Query the slots of workspaces and spares. It is one query, since a spare may turn into a workspace meanwhile."""
     return (
         Workspace.objects.filter(**where).values_list("slot").union(Spare.objects.filter(**where).values_list("slot"))
     )
@@ -24,7 +24,10 @@ _slot_taken = Prepared(lambda host_id, slot: _slots(host=host_id, slot=slot))
 
 
 def free_slot(host: Host) -> int:
-    """Holds the host's lock until the transaction ends. Take it after the team's."""
+    """Pick a slot that nothing on the host has.
+
+    Holds the host's lock until the transaction ends. Take it after the team's.
+    """
     lock_named(f"host {host.id}")
     for slot in random.sample(range(1, SLOTS + 1), 8):
         if not _slot_taken.first(host.pk, slot):

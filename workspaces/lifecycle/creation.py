@@ -31,7 +31,7 @@ _COPIED = {
 
 @transaction.atomic
 def create(caller: Caller, wanted: WorkspaceIn, idempotency_key: str = "") -> Workspace:
-    """Returns it `starting`. A refusal leaves nothing behind."""
+    """Record a new workspace, and return it in the state `starting`. A refusal leaves nothing behind."""
     caller.require("write")
     quota.lock(caller.team.id)
     digest = digest_of(wanted)
@@ -51,7 +51,7 @@ def add(
     snapshot: Snapshot | None = None,
     parent: Workspace | None = None,
 ) -> Workspace:
-    """Call it under the team's lock. `parent` makes it a fork."""
+    """Place and record one workspace, as a fork of `parent` if given. Call it under the team's lock."""
     fields = wanted.model_dump(include=_COPIED)
     fields |= _from_snapshot(wanted, snapshot) if snapshot else _from_image(caller, wanted)
     named = [access.volume(caller, mount.volume, "write") for mount in wanted.volumes]
@@ -128,7 +128,10 @@ def _from_snapshot(wanted: WorkspaceIn, snapshot: Snapshot) -> dict[str, Any]:
 
 
 def _inherit_volumes(workspace: Workspace, snapshot: Snapshot) -> None:
-    """It gets copies. A fork shares what its parent only reads, since nobody can write to that meanwhile."""
+    """Attach copies of the snapshot's volumes.
+
+    A fork shares what its parent only reads, since nobody can write to that meanwhile.
+    """
     for disk in snapshot.disks:
         mount = MountIn(path=disk["path"], read_only=disk["read_only"])
         if workspace.parent and mount.read_only:

@@ -29,7 +29,7 @@ def schedule(caller: Caller, workspace: Workspace) -> Workspace:
 
 
 def undo(caller: Caller, workspace: Workspace) -> Workspace:
-    """It stays stopped, so no quota or budget can stand in the way."""
+    """Call off a scheduled deletion. The workspace stays stopped, so no quota or budget can stand in the way."""
     caller.require("write", workspace.id)
     with changing(workspace, caller) as change:
         change.require_present()

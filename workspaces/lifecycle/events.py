@@ -22,7 +22,7 @@ def visible(caller: Caller) -> QuerySet[Event]:
 
 
 async def follow(caller: Caller, rows: QuerySet[Event], after: int | None) -> AsyncGenerator[list[Event], None]:
-    """Batches of the events after that id, or from now on. An empty batch comes first, and in quiet times."""
+    """Yield batches of the events after that id, or from now on. An empty batch comes first, and in quiet times."""
     async with revocation.watching(caller), notices.subscribe(team_topic(caller.team.id)) as subscription:
         if after is None:
             after = (await db(Event.objects.filter(team=caller.team).aggregate, last=Max("id", default=0)))["last"]

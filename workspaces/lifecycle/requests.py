@@ -24,7 +24,7 @@ GOALS: dict[str, State] = {
 
 
 def request(caller: Caller, workspace: Workspace, action: Action) -> Workspace:
-    """Record the wish, and return at once. Asking for what already holds is no error."""
+    """Record the state that the caller wants, and return at once. Asking for what already holds is no error."""
     if workspace.team_id != caller.team.id:
         raise NotFound("Your team has no such workspace.")
     caller.require("write", workspace.id)
@@ -32,13 +32,13 @@ def request(caller: Caller, workspace: Workspace, action: Action) -> Workspace:
 
 
 def force(caller: Caller, workspace: Workspace, action: Action) -> Workspace:
-    """For admins, on any team's workspace."""
+    """Do as `request` does, for an admin, on any team's workspace."""
     caller.require("admin")
     return _request(caller, workspace, action, f"A Roost admin asked to {action} it.")
 
 
 def wake(caller: Caller | None, workspace: Workspace, *, exporting: bool = False) -> Workspace:
-    """For a use of the workspace, whose right the caller has checked. A stopped workspace stays stopped.
+    """Wake a workspace for a use whose right the caller has checked. A stopped workspace stays stopped.
 
     The exception is an export under a spent budget, when its team could not start it to get at the files.
     """

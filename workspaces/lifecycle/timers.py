@@ -90,7 +90,7 @@ def _archive_long_sleepers() -> None:
 
 
 def _put_away(workspaces: Iterable[Workspace], reason: str) -> None:
-    """Suspend them. Those that still hold memory afterwards, or could not be suspended, are stopped."""
+    """Suspend these workspaces. Those that still hold memory afterwards, or could not be suspended, are stopped."""
     for workspace in workspaces:
         with guarded(workspace), changing(workspace) as change:
             if change.workspace.run != workspace.run:

@@ -23,7 +23,7 @@ _RESTORABLE = OFF | {State.RUNNING, State.SUSPENDED}
 
 
 def team_topic(team_id: UUID) -> str:
-    """Of the notices that say that a team has new events."""
+    """The topic of the notices that say that a team has new events."""
     return f"events:{team_id}"
 
 
@@ -43,7 +43,10 @@ class Change:
             raise NotFound("This workspace has been deleted.")
 
     def want(self, state: str, reason: str = "", *, only_if_idle: bool = False) -> None:
-        """A passing state runs to its end first, unless the wish is to delete."""
+        """Record the state that is wanted, and set out for it.
+
+        A passing state runs to its end first, unless the wish is to delete.
+        """
         if self.workspace.state not in GONE:
             self.workspace.wanted, self.workspace.only_if_idle = state, only_if_idle
             self._set_out(reason)
@@ -75,7 +78,7 @@ class Change:
             self.move(State.FAILED, reason)
 
     def arrive_asleep(self, reason: str, *, staying: bool = False) -> None:
-        """In the state that it had before it set out for the archive."""
+        """Return to the state, suspended or stopped, that the workspace had before it set out for the archive."""
         workspace = self.workspace
         state = State.SUSPENDED if workspace.memory else State.STOPPED
         if staying and workspace.wanted == State.ARCHIVED:
@@ -83,7 +86,7 @@ class Change:
         self.arrive(state, reason, workspace.memory)
 
     def send(self, destination: Host, reason: str) -> None:
-        """To another host, by way of the archive. There it goes on to the state that is wanted of it."""
+        """Move the workspace to another host, by way of the archive. There it goes on to its wanted state."""
         workspace = self.workspace
         workspace.destination = destination
         self.want(State.STOPPED if workspace.wanted == State.FAILED else workspace.wanted, reason)
@@ -155,7 +158,10 @@ class Change:
                 workspace.wanted = workspace.state
 
     def _reserve(self) -> None:
-        """A wish to run takes its quota when it is made, so no later step can be refused."""
+        """Hold the quota that the workspace needs.
+
+        A wish to run takes its quota when it is made, so no later step can be refused.
+        """
         workspace = self.workspace
         if workspace.state in GONE:
             quota.release(workspace.id)
@@ -190,7 +196,7 @@ class Change:
 
 
 class Unchanged(Exception):
-    """Raise it inside `changing` to leave the workspace as it was."""
+    """Raised inside `changing` to leave the workspace as it was."""
 
 
 @Prepared

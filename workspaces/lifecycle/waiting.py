@@ -28,7 +28,7 @@ def _by_id(kind: type[Owned]) -> Prepared[Any]:
 
 
 async def until(row: R, done: Callable[[R], bool], timeout_s: float = TIMEOUT_S) -> R:
-    """The row as it is when `done` first holds, which may be the one given."""
+    """Wait until `done` holds, and return the row as it then is, which may be the one given."""
     if done(row):
         return row
     try:
@@ -50,7 +50,7 @@ async def settled(workspace: Workspace) -> Workspace:
 
 
 async def carried_out(asked: Workspace) -> Workspace:
-    """Like `settled`, for a row that a request has just returned. Raises if what it asked for has failed."""
+    """Wait for a workspace that a request has just returned, and raise if what was asked for has failed."""
     return require_carried_out(asked, await settled(asked))
 
 
@@ -76,5 +76,8 @@ async def volume_settled(asked: Volume) -> Volume:
 
 
 def _at_rest(row: Workspace | Volume) -> bool:
-    """A delete on a lost host counts at once, and is carried out when the host returns."""
+    """Whether there is nothing left to wait for.
+
+    A delete on a lost host counts at once, and is carried out when the host returns.
+    """
     return not row.pending or (row.state in GONE and row.host.lost_at is not None)

@@ -14,7 +14,10 @@ from workspaces.worker.lease import leased
 
 
 def move_all(rows: QuerySet[Workspace], state: str, reason: str) -> None:
-    """Takes the steps in this process, so that it works whether or not a worker runs."""
+    """Bring these workspaces to a state.
+
+    The steps are taken in this process, so that it works whether or not a worker runs.
+    """
     here = Workspace.objects.filter(host__name=settings.ROOST_HOST_NAME)
 
     def move(workspace: Workspace) -> None:

@@ -2,7 +2,7 @@ from django.db import models
 
 
 class Copy(models.Model):
-    """A host has an image or a snapshot. These never change, so any copy is as good as the first."""
+    """Records that a host has an image or a snapshot. These never change, so any copy is as good as the first."""
 
     host = models.ForeignKey("workspaces.Host", models.CASCADE, related_name="copies")
     path = models.CharField(max_length=255, help_text="Its folder in the store, and its key in the archive")

@@ -39,7 +39,10 @@ class Owned(models.Model):
         return self.name
 
     def meter_storage(self, size_gib: int) -> None:
-        """What is on a lost host costs nothing, from that host's last sign of life on."""
+        """Set the storage that is billed.
+
+        What is on a lost host costs nothing, from that host's last sign of life on.
+        """
         if self.host.lost_at:
             metering.set_usage(self.subject, at=self.host.last_seen_at)
         else:
@@ -59,5 +62,5 @@ class Owned(models.Model):
 
     @property
     def topic(self) -> str:
-        """Of the notices that say that it has changed."""
+        """The topic of the notices that say that this row has changed."""
         return f"{self.kind}:{self.id}"

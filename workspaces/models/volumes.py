@@ -46,7 +46,10 @@ class Volume(Owned):
 
 
 class Attachment(models.Model):
-    """It exists for as long as the guest may have the volume, so its constraint covers attaching and detaching too."""
+    """A volume's place in a workspace.
+
+    The row exists for as long as the guest may have the volume, so its constraint covers attaching and detaching too.
+    """
 
     class State(models.TextChoices):
         ATTACHING = "attaching"

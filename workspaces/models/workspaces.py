@@ -19,7 +19,7 @@ PENDING = Q(state__in=sorted(PASSING)) | Q(state=State.RUNNING, applied_revision
 
 
 class Workspace(Owned):
-    """Only `workspaces.lifecycle.transitions` changes its state."""
+    """A persistent Linux machine. Only `workspaces.lifecycle.transitions` changes its state."""
 
     runtime = models.CharField(max_length=20)
     isolation = models.CharField(max_length=20)
@@ -115,7 +115,10 @@ class Workspace(Owned):
 
 
 class Event(models.Model):
-    """A team's events are written under its lock, so their ids are in the order of their commits."""
+    """One entry in a workspace's history.
+
+    A team's events are written under its lock, so their ids are in the order of their commits.
+    """
 
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="events")
     team = models.ForeignKey("accounts.Team", models.PROTECT, related_name="+", db_index=False)

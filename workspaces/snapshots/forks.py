@@ -20,7 +20,10 @@ _NAME_CHARACTERS = 60
 
 @transaction.atomic
 def fork(caller: Caller, parent: Workspace, wanted: ForkIn, idempotency_key: str = "") -> list[Workspace]:
-    """Returns the children `starting`. If there is no quota or room for all of them, none is made."""
+    """Record the children of a fork, and return them in the state `starting`.
+
+    If there is no quota or room for all of them, none is made.
+    """
     caller.require("write")
     digest = creation.digest_of(wanted, parent.id)
     keys = [idempotency_key and f"{idempotency_key}#{number}" for number in range(wanted.count)]

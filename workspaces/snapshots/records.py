@@ -33,7 +33,7 @@ def visible(caller: Caller) -> QuerySet[Snapshot]:
 
 
 def find(caller: Caller, reference: UUID | str, scope: Scope = "read", *, near: Owned | None = None) -> Snapshot:
-    """By id or by name. Names are unique among one source's snapshots, so those of `near` come first."""
+    """Find a snapshot by id or by name. Names are unique among one source's snapshots, so those of `near` come first."""
     caller.require(scope, caller.workspace_id if scope == "read" else None)
     rows = visible(caller)
     found = access.named(rows, "snapshot", reference)
@@ -46,7 +46,10 @@ def find(caller: Caller, reference: UUID | str, scope: Scope = "read", *, near: 
 
 
 def usable(caller: Caller, reference: UUID | str, kind: str, *, near: Owned | None = None) -> Snapshot:
-    """One to make a `kind` from. Call it under the team's lock, which keeps it from being deleted meanwhile."""
+    """Find a ready snapshot to make a `kind` from.
+
+    Call it under the team's lock, which keeps the snapshot from being deleted meanwhile.
+    """
     snapshot = find(caller, reference, "write", near=near)
     if snapshot.source.kind != kind:
         raise Invalid(f"snapshot: {snapshot} is of a {snapshot.source.kind}, not of a {kind}.", code="wrong_snapshot")

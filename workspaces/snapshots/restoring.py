@@ -15,7 +15,10 @@ from workspaces.volumes import attachments, volumes
 
 
 def restore(caller: Caller, workspace: Workspace, wanted: RestoreIn) -> Workspace:
-    """It runs afterwards, with the snapshot's image and size, and with its own name, variables and network."""
+    """Put a workspace back to a snapshot.
+
+    It runs afterwards, with the snapshot's image and size, and with its own name, variables and network.
+    """
     caller.require("write")
     with changing(workspace, caller) as change:
         change.require_present()
@@ -37,7 +40,10 @@ def restore(caller: Caller, workspace: Workspace, wanted: RestoreIn) -> Workspac
 
 
 def restore_volume(caller: Caller, volume: Volume, wanted: VolumeRestoreIn) -> Volume:
-    """It keeps its size, unless the snapshot is larger. No workspace that has memory may have it."""
+    """Put a volume back to a snapshot.
+
+    It keeps its size, unless the snapshot is larger. No workspace that has memory may have it.
+    """
     caller.require("write")
     with volumes.locked(volume):
         if volume.state != Volume.State.READY or volume.snapshots.filter(due=True).exists():

@@ -13,7 +13,7 @@ from workspaces.snapshots.schemas import SnapshotIn
 
 
 def sweep() -> None:
-    """Turns that were missed while Roost was down make one snapshot, not many."""
+    """Ask for the snapshots that are due. Turns that were missed while Roost was down make one snapshot, not many."""
     for volume in Volume.objects.filter(state=Volume.State.READY, next_snapshot_at__lte=timezone.now()):
         with guarded(volume):
             _take_turn(volume)
@@ -30,7 +30,10 @@ def _take_turn(volume: Volume) -> None:
 
 
 def prune(newest: Snapshot) -> None:
-    """Only a snapshot that is ready pushes an older one out. Those taken on demand are never pruned."""
+    """Discard the scheduled snapshots beyond the number to keep.
+
+    Only a snapshot that is ready pushes an older one out. Those taken on demand are never pruned.
+    """
     volume = Volume.objects.get(snapshots=newest)
     older = volume.snapshots.filter(PRESENT, scheduled=True, created_at__lte=newest.created_at).order_by("-created_at")
     ready = older.filter(state=Snapshot.State.READY)

@@ -24,7 +24,7 @@ from workspaces.volumes import volumes
 
 
 def take(caller: Caller, workspace: Workspace, wanted: SnapshotIn) -> Snapshot:
-    """Of a workspace in any state, with its volumes. One that sleeps is not woken."""
+    """Ask for a snapshot of a workspace in any state, with its volumes. One that sleeps is not woken."""
     caller.require("write")
     with changing(workspace, caller) as change:
         snapshot = order(change, _new(caller, change.workspace, wanted))
@@ -54,7 +54,10 @@ def order(change: Change, snapshot: Snapshot) -> Snapshot:
 
 
 def take_of_volume(caller: Caller | None, volume: Volume, wanted: SnapshotIn) -> Snapshot:
-    """A workspace that has the volume runs on. With no caller, the volume's schedule is asking."""
+    """Ask for a snapshot of a volume.
+
+    A workspace that has the volume runs on. With no caller, the volume's schedule is asking.
+    """
     if caller:
         caller.require("write")
     with volumes.locked(volume):
@@ -71,7 +74,7 @@ def take_of_volume(caller: Caller | None, volume: Volume, wanted: SnapshotIn) ->
 
 
 def delete(caller: Caller, snapshot: Snapshot) -> Snapshot:
-    """Nothing that was made from it, or is being made, is harmed."""
+    """Delete a snapshot. Nothing that was made from it, or is being made, is harmed."""
     caller.require("write")
     records.discard(snapshot)
     audit.record(caller, "snapshot.delete", snapshot.name, id=snapshot.id)
@@ -85,7 +88,7 @@ async def delete_all(caller: Caller, labels: list[str], most: int) -> list[UUID]
 
 
 async def taken(asked: Snapshot) -> Snapshot:
-    """Wait until it is ready, and raise if it never will be."""
+    """Wait until a snapshot is ready, and raise if it never will be."""
     snapshot = await waiting.until(asked, lambda row: not row.due)
     if snapshot.state in GONE:
         raise NotFound("The snapshot was deleted meanwhile.")
@@ -95,7 +98,7 @@ async def taken(asked: Snapshot) -> Snapshot:
 
 
 async def removed(asked: Snapshot) -> None:
-    """Wait until its files are gone, unless something is still to be made from them."""
+    """Wait until a deleted snapshot's files are gone, unless something is still to be made from them."""
     if await db(Snapshot.objects.filter(UNUSED, pk=asked.pk).exists):
         await waiting.until(asked, lambda row: row.state == Snapshot.State.DELETED)
 

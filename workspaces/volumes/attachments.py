@@ -45,7 +45,10 @@ def detach(caller: Caller, workspace: Workspace, volume: Volume, *, restart: boo
 
 
 def add(workspace: Workspace, volume: Volume, mount: MountIn, *, deletes_volume: bool = False) -> Attachment:
-    """Call it under the team's lock, which every change to a volume takes."""
+    """Record an attachment, or raise why it cannot be.
+
+    Call it under the team's lock, which every change to a volume takes.
+    """
     volume.refresh_from_db()
     if volume.state not in (Volume.State.CREATING, Volume.State.READY):
         raise Conflict(f"The volume {volume} is {volume.state}. {volume.reason}".strip(), code="volume_not_ready")

@@ -52,7 +52,7 @@ def create(caller: Caller, wanted: VolumeIn) -> Volume:
 
 
 def copy_for(workspace: Workspace, snapshot: Snapshot, disk: dict[str, Any]) -> Volume:
-    """A new workspace's own copy of one of the snapshot's volumes. Call it under the team's lock."""
+    """Make a new workspace its own copy of one of the snapshot's volumes. Call it under the team's lock."""
     owner = {name: getattr(workspace, name) for name in ("team", "user", "key_id", "host", "labels")}
     volume = Volume(size_gib=0, **owner)
     volume.name = f"{disk['name'][:52]}-{volume.id.hex[:10]}"
@@ -62,7 +62,10 @@ def copy_for(workspace: Workspace, snapshot: Snapshot, disk: dict[str, Any]) -> 
 
 
 def fill_from(volume: Volume, snapshot: Snapshot, disk: dict[str, Any]) -> None:
-    """A copy is of the family of its original, since the same kernels have written it."""
+    """Have the worker fill a volume from a snapshot.
+
+    A copy is of the family of its original, since the same kernels have written it.
+    """
     if disk["family"] and volume.family not in ("", disk["family"]):
         raise Conflict(f"The snapshot {snapshot} is of a volume of the other family.", code="volume_family")
     volume.family, volume.size_gib = volume.family or disk["family"], max(volume.size_gib, disk["size_gib"])
@@ -120,7 +123,7 @@ def save(volume: Volume) -> None:
 
 
 def _schedule(volume: Volume, wanted: Schedule | None) -> None:
-    """The first snapshot is taken at once."""
+    """Set or end a volume's snapshot schedule. The first snapshot is taken at once."""
     volume.snapshot_schedule, volume.schedule_error = wanted and wanted.model_dump(), ""
     volume.next_snapshot_at = timezone.now() if wanted else None
 

@@ -25,7 +25,7 @@ def archive(workspace: Workspace) -> None:
             change.workspace.memory_lost = "Its memory was held in place, and could not leave its host."
             change.note("memory_lost", change.workspace.memory_lost)
         change.arrive(State.ARCHIVED, workspace.reason, memory)
-        moves.cross(change)
+        moves.hand_over(change)
     if change.workspace is not workspace:  # not overtaken, so the archive's copy is now the one that counts
         runtime.destroy(str(workspace.id))
 

@@ -11,7 +11,10 @@ from workspaces.worker.lease import leased
 
 
 def serve(workspace_id: UUID, reader_id: str, volume_id: str) -> None:
-    """Returns once the disk is copied. A download may take hours, and must not hold one of the worker's threads."""
+    """Copy a disk, and serve its files from a thread of its own.
+
+    A download may take hours, and must not hold one of the worker's threads.
+    """
 
     def read() -> None:
         with held:

@@ -1,4 +1,4 @@
-"""A host's sign of life, and taking its workspaces back after it was lost."""
+"""A host's heartbeat, and taking its workspaces back after it was lost."""
 
 import os
 import shutil
@@ -45,7 +45,7 @@ def beat(host: Host) -> None:
 
 
 def _adopt(workspace: Workspace) -> None:
-    """It goes on where it was. Its steps are repeatable, so it does not matter how far one got unheard."""
+    """Let a lost workspace go on where it was. Its steps are repeatable, so it does not matter how far one got."""
     with changing(workspace) as change:
         current = change.workspace
         if current.state != State.LOST or current.host.lost_at:

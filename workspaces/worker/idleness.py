@@ -11,7 +11,7 @@ _RETRY_S = 60
 
 
 def suspend_if_idle(workspace: Workspace) -> float:
-    """Returns how many seconds may pass before it is worth asking again."""
+    """Suspend a workspace that has been idle for its timeout. Returns how many seconds to wait before asking again."""
     timeout_s = workspace.idle_timeout_s
     activity = keep_awake.Activity.model_validate(
         agent_of(workspace).call_blocking("activity", timeout_s=_ANSWER_TIMEOUT_S)

@@ -70,7 +70,7 @@ def collect() -> None:
 
 
 def abandon_all(reason: str) -> None:
-    """Returns once no build has a guest left."""
+    """Cancel this host's builds, and return once none has a guest left."""
     for build in pending():
         with builds.locked(build):
             builds.end(build, State.CANCELLED, "cancelled", reason)
@@ -80,7 +80,7 @@ def abandon_all(reason: str) -> None:
 
 
 def tidy() -> float:
-    """For the host's watch. Returns the seconds until its next turn."""
+    """Delete old uploads, build records and unused images. Returns the seconds until its next turn."""
     uploads.expire()
     ImageBuild.objects.filter(ended_at__lt=timezone.now() - HISTORY_KEPT).delete()
     collect()
@@ -88,14 +88,17 @@ def tidy() -> float:
 
 
 def resume() -> float:
-    """For the host's watch: take up builds whose wake-up was lost, or whose worker died."""
+    """Take up builds whose wake-up was lost, or whose worker died. Returns the seconds until its next turn."""
     if pending().exists():
         work()
     return 2
 
 
 def _is_our_store() -> bool:
-    """Under a wrong DATABASE_URL every image would look unused, and an uploaded one cannot be fetched again."""
+    """Whether the store's images belong to this database.
+
+    Under a wrong DATABASE_URL every image would look unused, and an uploaded one cannot be fetched again.
+    """
     note, host_id = settings.LAYOUT.store / "image-owner.json", str(Host.objects.get(name=settings.ROOST_HOST_NAME).id)
     with excluding_collection(settings.LAYOUT):
         if not note.exists():
@@ -128,7 +131,10 @@ def _drain() -> None:
 
 
 def _take_next(slot: int) -> bool:
-    """The oldest build of the team that has the fewest running, so that a long list does not hold up other teams."""
+    """Carry out the oldest build of the team that has the fewest running, and return whether there was one.
+
+    That way one team's long list does not hold up other teams.
+    """
     rows = list(pending().order_by("created_at").values_list("pk", "team_id", "state"))
     running = Counter(team for _, team, state in rows if state == State.RUNNING)
     for build_id, team, state in sorted(rows, key=lambda row: running[row[1]]):
@@ -246,7 +252,7 @@ def _fail(build: ImageBuild, job: Job, code: str, reason: str) -> None:
 
 @contextmanager
 def _reporting(build: ImageBuild, job: Job) -> Iterator[None]:
-    """A thread beside the job stores its progress and its log, and tells it of a cancellation."""
+    """Run a thread beside the job, which stores its progress and its log and tells it of a cancellation."""
 
     def report() -> None:
         with suppress(OperationalError), transaction.atomic():

@@ -11,7 +11,10 @@ from django.conf import settings
 
 @contextmanager
 def leased(row_id: UUID, *, wait: bool = False) -> Iterator[bool]:
-    """Yields whether it was had. Each id locks its own byte of one file, so nothing needs cleaning up."""
+    """Take a row's lease, and yield whether it was had.
+
+    Each id locks its own byte of one file, so nothing needs cleaning up.
+    """
     byte = struct.pack("hhqqi", fcntl.F_WRLCK, 0, row_id.int % 2**62, 1, 0)
     with (settings.LAYOUT.data_dir / "run" / "leases").open("ab") as file:
         try:

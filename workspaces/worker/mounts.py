@@ -32,7 +32,7 @@ class Mounts:
                 raise MachineError(f"The volume {volume} has no disk. {volume.reason}".strip())
 
     def apply(self) -> str:
-        """For a running guest. Returns why it refused, with everything as it was before."""
+        """Attach, detach and grow the volumes of a running guest. Returns why it refused, with all as it was before."""
         runtime = runtime_of(self.workspace)
         if not runtime.capabilities.live_volumes:
             return ""  # a restart is on its way, if one is needed

@@ -26,7 +26,7 @@ FILES_EVERY_S = 30
 
 
 def end_guests() -> float:
-    """Also those that a step went on to start after it had missed its deadline."""
+    """End the guests that no running workspace accounts for, such as one started by a step that missed its deadline."""
     here = Workspace.objects.filter(_owns_files())
     entitled = here.exclude(state__in=OFF)
     for guest_id in _without(entitled, traces.of_guests(settings.LAYOUT)):
@@ -68,7 +68,7 @@ def _power_off(workspace: Workspace) -> None:
 def _remove(
     rows: QuerySet[Workspace] | QuerySet[Volume], stored: set[UUID], remove: Callable[[Layout, str], None]
 ) -> set[UUID]:
-    """Returns the ids that have files and no claim to them."""
+    """Remove the files that are surely unwanted, and return all ids that have files and no claim to them."""
     owners = rows.filter(_owns_files())
     unclaimed = _without(owners, stored)
     for row_id in unclaimed:
@@ -80,7 +80,10 @@ def _remove(
 
 
 def _surely_unwanted(row_id: UUID, row: Workspace | Volume | None) -> bool:
-    """A wrong DATABASE_URL or ROOST_HOST_NAME makes every disk look like an orphan, so doubt buys a disk time."""
+    """Whether an orphan's files can go.
+
+    A wrong DATABASE_URL or ROOST_HOST_NAME makes every disk look like an orphan, so doubt buys a disk time.
+    """
     if row and row.state in (State.DELETED, State.ARCHIVED):
         return True
     note = _notes() / str(row_id)
@@ -95,5 +98,5 @@ def _surely_unwanted(row_id: UUID, row: Workspace | Volume | None) -> bool:
 
 
 def _notes() -> Path:
-    """An empty file for each orphan, whose time says when it was first seen."""
+    """The folder with an empty file for each orphan, whose time says when it was first seen."""
     return settings.LAYOUT.store / "orphans"

@@ -12,7 +12,10 @@ from workspaces.models import Host, Image
 
 
 def register() -> Host:
-    """Leaves `last_seen_at` alone: until the worker has looked, it is when this host's guests last surely ran."""
+    """Record this host's size, runtimes and built-in images.
+
+    Leaves `last_seen_at` alone: until the worker has looked, it is when this host's guests last surely ran.
+    """
     layout = settings.LAYOUT
     found = {name: runtimes.runtime(layout, name) for name in runtimes.NAMES}
     facts = {
@@ -33,5 +36,5 @@ def register() -> Host:
         Image.objects.update_or_create(team=None, name=name, defaults=defaults)
     host.spares.update(ready=False)  # they may have the agent of an earlier version
     if is_new:
-        pools.seed(host)
+        pools.create_defaults(host)
     return host

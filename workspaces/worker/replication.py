@@ -24,12 +24,15 @@ _OWN = Q(host__name=settings.ROOST_HOST_NAME)
 
 
 def record(path: str) -> None:
-    """This host has it now."""
+    """Note that this host has an image or a snapshot."""
     Copy.objects.get_or_create(host=Host.objects.get(name=settings.ROOST_HOST_NAME), path=path)
 
 
 def fetch(path: str) -> None:
-    """Does nothing for what is here already, or is nowhere else, as a built-in image."""
+    """Get an image or a snapshot from another host.
+
+    Does nothing for what is here already, or is nowhere else, as a built-in image.
+    """
     folder = settings.LAYOUT.store / path
     if folder.exists() or not Copy.objects.filter(path=path).filter(~_OWN | Q(in_archive=True)).exists():
         return
@@ -41,7 +44,7 @@ def fetch(path: str) -> None:
 
 
 def share(path: str) -> None:
-    """Send it to the archive store. Whoever wants it asks again until it is there."""
+    """Send an image or a snapshot to the archive store. The host that wants it asks again until it is there."""
     folder = settings.LAYOUT.store / path
     with leased(uuid5(NAMESPACE_URL, path)) as had:
         if had and folder.exists():

@@ -9,7 +9,10 @@ from workspaces.models import Workspace
 
 @contextmanager
 def reporting(workspace: Workspace) -> Iterator[Change]:
-    """A step that a delete or a deadline has overtaken changes nothing."""
+    """Yield the change in which a step records its result.
+
+    If a delete or a deadline has moved the workspace since the step began, the result is thrown away.
+    """
     with changing(workspace) as change:
         change.wakes_worker = False
         overtaken = change.workspace.run != workspace.run

@@ -46,7 +46,7 @@ def create(workspace: Workspace) -> None:
     runtime.create(spec)
     if runtime.capabilities.saves_memory and seed in _asked_before:
         runtime.start(spec)
-        rehearse(workspace)
+        warm_up(workspace)
         try:
             _save(workspace, seed)
         except (MachineError, OSError) as error:
@@ -54,8 +54,8 @@ def create(workspace: Workspace) -> None:
     _asked_before.add(seed)
 
 
-def cool() -> float:
-    """Let go of those that are gone or unused. Returns how long to wait before the next turn."""
+def uncache_unused() -> float:
+    """Drop the seeds that are gone or unused from the host's cache. Returns how long to wait before the next turn."""
     with _caching:
         for seed, inode in list(_cached):
             with suppress(FileNotFoundError):
@@ -66,12 +66,12 @@ def cool() -> float:
 
 
 def discard(workspace: Workspace) -> None:
-    """For one whose memory no longer fits, as after an upgrade of QEMU."""
+    """Delete a seed whose memory no longer fits, as after an upgrade of QEMU."""
     with _locked(), suppress(FileNotFoundError):
         cache.evict(_folder(workspace))
 
 
-def rehearse(workspace: Workspace, as_id: UUID | None = None) -> None:
+def warm_up(workspace: Workspace, as_id: UUID | None = None) -> None:
     """Fill the caches that a first request would wait for. The guest learns nothing of the workspace but its shape."""
     blank = Workspace(id=as_id or uuid4(), memory_mib=workspace.memory_mib, max_processes=workspace.max_processes)
     names.give(blank, None)

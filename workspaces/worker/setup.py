@@ -17,7 +17,7 @@ _ANSWER_TIMEOUT_S = 10
 
 
 def follow(workspace: Workspace) -> float:
-    """Returns how many seconds may pass before the next look."""
+    """Start the set-up's command, or record how it stands. Returns how many seconds to wait before the next look."""
     setup, agent = Setup.objects.get(workspace=workspace), agent_of(workspace)
     if setup.state not in Setup.UNFINISHED:
         return 1

@@ -27,7 +27,10 @@ log = logging.getLogger(__name__)
 
 
 def advance(snapshot_id: UUID) -> None:
-    """All but the taking of a workspace's snapshot, which is one of that workspace's steps."""
+    """Copy a volume's snapshot, or remove a deleted snapshot's files.
+
+    A workspace's snapshot is taken by `take_due`, as one of that workspace's steps.
+    """
     with leased(snapshot_id, wait=True):
         snapshot = Snapshot.objects.get(pk=snapshot_id)
         if snapshot.due and snapshot.volume:
@@ -49,7 +52,10 @@ def advance(snapshot_id: UUID) -> None:
 
 
 def take_due(workspace: Workspace) -> None:
-    """Call it under the workspace's lease. A snapshot that fails does no harm to the workspace."""
+    """Take the workspace's snapshots that are due.
+
+    Call it under the workspace's lease. A snapshot that fails does no harm to the workspace.
+    """
     for snapshot in workspace.snapshots.filter(due=True).order_by("created_at"):
         with _reporting(snapshot):
             _copy(workspace, snapshot)
@@ -102,7 +108,10 @@ def _let_work(workspace: Workspace) -> None:
 
 
 def _flush(workspace: Workspace) -> None:
-    """A guest that is not running flushed its disks when it was put away."""
+    """Get a running guest's writes into its disks.
+
+    A guest that is not running flushed its disks when it was put away.
+    """
     if workspace.slot is not None and status_of(workspace) == Status.RUNNING:
         with suppress(MachineError):  # then the copy is what a power cut would leave
             runtime_of(workspace).flush(spec_of(workspace, Mounts(workspace).all))
@@ -148,5 +157,5 @@ def _remove_files(snapshot: Snapshot) -> None:
 
 
 def _marker(snapshot: Snapshot) -> Path:
-    """Exists while the guest may be paused for the snapshot."""
+    """The file that exists while the guest may be paused for the snapshot."""
     return settings.LAYOUT.snapshot(f".{snapshot.id}.pausing")

@@ -25,7 +25,7 @@ _COURTESY_S = 0.5
 """Whoever has just taken a spare gets the CPU for a first command before its replacement boots."""
 
 
-def tend() -> float:
+def refill() -> float:
     """Throw away what no pool wants, and boot what is missing. Returns how long to wait before the next turn."""
     hosts_here = Host.objects.filter(name=settings.ROOST_HOST_NAME)
     with leased(hosts_here.get().id, wait=True):
@@ -43,13 +43,13 @@ def tend() -> float:
 
 
 def drain() -> None:
-    """Spares are never suspended. The pools stay empty until the host registers again."""
+    """Destroy the spares, which are never suspended. The pools stay empty until the host registers again."""
     if Host.objects.filter(name=settings.ROOST_HOST_NAME).update(keeps_spares=False):
-        tend()
+        refill()
 
 
 def _trim(host: Host) -> Pool | None:
-    """Returns the pool that most needs a guest."""
+    """Destroy the spares that no pool wants, and return the pool that most needs a guest."""
     wanted = {pools.shape_of(pools.pattern(pool)): pool for pool in _wanted(host)}
     kept: Counter[str] = Counter()
     for spare in host.spares.all():
@@ -86,7 +86,7 @@ def _boot(pool: Pool) -> None:
     replication.fetch(f"images/{blank.image_key}")
     seeds.create(blank)
     runtime_of(blank).start(spec_of(blank))
-    seeds.rehearse(blank, blank.id)  # most workspaces are named after their id
+    seeds.warm_up(blank, blank.id)  # most workspaces are named after their id
     Spare.objects.filter(pk=spare.pk).update(ready=True)
     if pool.error:
         Pool.objects.filter(pk=pool.pk).update(error="")

@@ -70,7 +70,7 @@ def _take_step(workspace: Workspace) -> None:
 
 
 def _outlasting_the_relay(step: Callable[[Workspace], None], workspace: Workspace) -> None:
-    """A cut stream says nothing about the guest, so the step is taken again before it counts as failed."""
+    """Take a step, and again if the stream to the guest was cut, which says nothing about the guest itself."""
     for _ in range(_RETAKES):
         try:
             return step(workspace)
@@ -162,7 +162,10 @@ def _delete(workspace: Workspace) -> None:
 
 
 def _fail(workspace: Workspace, reason: str) -> None:
-    """A failed workspace holds no quota, so it keeps no process. Saved memory stays for the next start."""
+    """Stop the guest and record the failure.
+
+    A failed workspace holds no quota, so it keeps no process. Saved memory stays for the next start.
+    """
     try:
         if workspace.state in (State.ARCHIVING, State.UNARCHIVING):
             reason = f"{ARCHIVE_FAILED} {reason}"

@@ -31,7 +31,10 @@ def require_archive(row: Owned) -> None:
 
 
 def save_machine(workspace: Workspace) -> None:
-    """A workspace that never started may have no disk yet, and gets one when it does."""
+    """Send a workspace's files to the archive store.
+
+    A workspace that never started may have no disk yet, and gets one when it does.
+    """
     folder = settings.LAYOUT.machine(str(workspace.id))
     if workspace.started_at or folder.exists():
         Workspace.objects.filter(pk=workspace.pk).update(in_archive=True)
@@ -56,7 +59,7 @@ def forget(row: Owned) -> None:
 
 
 def move_volume(volume: Volume) -> None:
-    """This host's half of the move. Call it under the volume's lease. It is tried until it works."""
+    """Do this host's half of a volume's move. Call it under the volume's lease. It is tried until it works."""
     try:
         _send_volume(volume) if volume.destination_id else _fetch_volume(volume)
     except (MachineError, OSError) as error:
@@ -66,7 +69,10 @@ def move_volume(volume: Volume) -> None:
 
 
 def await_volume(volume: Volume) -> Volume:
-    """Returns once it is on this host. A move that is in trouble goes on, but nobody is kept waiting for it."""
+    """Wait until a volume is on this host.
+
+    Returns once it is on this host. A move that is in trouble goes on, but nobody is kept waiting for it.
+    """
     deadline = time.monotonic() + DEADLINES_S[State.UNARCHIVING]
     while volume.state == Volume.State.MOVING:
         if volume.host.name == settings.ROOST_HOST_NAME:
@@ -85,7 +91,10 @@ def await_volume(volume: Volume) -> Volume:
 
 
 def _send_volume(volume: Volume) -> None:
-    """If it was sent on before it had arrived, the archive's copy is still the only one."""
+    """Put a volume into the archive store, and hand its row to the destination.
+
+    If it was sent on before it had arrived, the archive's copy is still the only one.
+    """
     file, destination = settings.LAYOUT.volume(str(volume.id)), volume.destination
     assert destination is not None
     if not volume.in_transit:

@@ -18,7 +18,7 @@ from workspaces.worker.mounts import Mounts
 
 
 def unpack(workspace: Workspace, snapshot: Snapshot) -> str:
-    """Returns why its processes do not come along, or nothing."""
+    """Give a workspace the snapshot's files. Returns why the processes do not come along, or nothing."""
     layout, runtime, mounts = settings.LAYOUT, runtime_of(workspace), Mounts(workspace)
     folder, spec = layout.snapshot(str(snapshot.id)), spec_of(workspace, mounts.all)
     try:
@@ -52,7 +52,7 @@ def unpack(workspace: Workspace, snapshot: Snapshot) -> str:
 
 
 def release(workspace: Workspace) -> None:
-    """Let go of its snapshot, whose files may have been kept for it alone."""
+    """Let go of the workspace's snapshot, whose files may have been kept for it alone."""
     Workspace.objects.filter(pk=workspace.pk, source=workspace.source_id).update(source=None)
     wake(records.ADVANCE, workspace.source_id, host=workspace.host.name)
 
@@ -65,7 +65,10 @@ def _roll_back(attachment: Attachment, snapshot: Snapshot) -> None:
 
 
 def _misfit(workspace: Workspace, snapshot: Snapshot, attachments: list[Attachment]) -> str:
-    """Memory is only ever restored on the hardware, and over the very disks, that it was saved with."""
+    """Say why the snapshot's memory cannot be restored, or nothing.
+
+    Memory is only ever restored on the hardware, and over the very disks, that it was saved with.
+    """
     if not snapshot.memory:
         return snapshot.reason
     if changed := [name for name in HARDWARE if getattr(workspace, name) != snapshot.settings[name]]:

@@ -76,5 +76,5 @@ def _release_source(volume: Volume) -> None:
 
 
 def _may_be_mounted(volume: Volume) -> bool:
-    """Then the workspace's own steps grow it."""
+    """Whether a guest may have the volume. Then that workspace's own steps grow it."""
     return volume.attachments.exclude(workspace__state__in=[State.STOPPED, State.FAILED]).exists()

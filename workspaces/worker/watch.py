@@ -51,8 +51,10 @@ _Jobs = dict[tuple[Any, ...], Callable[[], float]]
 
 
 def recover(host: Host) -> None:
-    """Before anything else looks at this host's rows: what ended with the host is not billed for the time that it was
-    down, and an interrupted step gets its whole time again.
+    """Settle this host's rows after Roost was down, before anything else looks at them.
+
+    What ended with the host is not billed for the time that it was down, and an interrupted step gets its whole time
+    again.
     """
     here = Workspace.objects.filter(host=host)
     for workspace in here.filter(_LIVE):
@@ -87,9 +89,9 @@ class Watch:
     def _look(self, host: Host) -> None:
         here = Workspace.objects.filter(host=host)
         jobs: _Jobs = {("network",): _sweep_network}
-        jobs |= {("builds",): images.resume, ("images",): images.tidy, ("spares",): spares.tend}
+        jobs |= {("builds",): images.resume, ("images",): images.tidy, ("spares",): spares.refill}
         jobs |= {("stray guests",): orphans.end_guests, ("stray files",): orphans.remove_files}
-        jobs |= {("copies",): replication.tidy, ("seeds",): seeds.cool}
+        jobs |= {("copies",): replication.tidy, ("seeds",): seeds.uncache_unused}
         for workspace in here.filter(_LIVE).only(*_WATCHED):
             with guarded(workspace):
                 if status_of(workspace) == Status.OFF:
@@ -154,7 +156,7 @@ def _sample(workspace: Workspace) -> float:
 
 
 def _record_crash(workspace: Workspace, host: Host) -> None:
-    """Its processes are gone. They were last known to live at the host's previous look."""
+    """Record that a workspace's processes are gone. They were last known to live at the host's previous look."""
     with leased(workspace.id) as had, changing(workspace) as change:
         if not had or change.workspace.run != workspace.run:
             raise Unchanged
