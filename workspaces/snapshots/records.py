@@ -33,7 +33,7 @@ def visible(caller: Caller) -> QuerySet[Snapshot]:
 
 
 def find(caller: Caller, reference: UUID | str, scope: Scope = "read", *, near: Owned | None = None) -> Snapshot:
-    """Find a snapshot by id or by name. Names are unique among one source's snapshots, so those of `near` come first."""
+    """Find a snapshot by id or name. Names are unique among one source's snapshots, so those of `near` come first."""
     caller.require(scope, caller.workspace_id if scope == "read" else None)
     rows = visible(caller)
     found = access.named(rows, "snapshot", reference)

@@ -87,9 +87,10 @@ def test_a_step_that_misses_its_deadline_fails_and_leaves_no_guest(stack, api):
             ask(api, workspace, "stop", wait=False)
             stack.python(f"""
                 from django.utils import timezone
-                from workspaces import enforcement, models
+                from workspaces import models
+                from workspaces.lifecycle import timers
                 models.Workspace.objects.filter(pk={workspace["id"]!r}).update(deadline=timezone.now())
-                enforcement.sweep()
+                timers.sweep()
             """)
             assert traces.has_processes(stack.layout, workspace["id"])
         assert shown(api, workspace)["state"] == "failed" and "still stopping" in shown(api, workspace)["reason"]

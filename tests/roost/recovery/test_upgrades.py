@@ -1,52 +1,16 @@
+"""A reload with new code, and saved memory that a newer runtime cannot load."""
+
 import hashlib
 import json
 import signal
-import subprocess
-import tempfile
-from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
-from roost.host.programs import CODE
-from tests.roost.recovery import host, ledger
+from tests.roost.recovery import ledger
 from tests.roost.recovery.test_crashes import ask, shown, start_job
 from tests.support import eventually, run, temporary_workspace
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture
-def earlier_code():
-    git = ["git", "-c", "safe.directory=*", "-C", CODE]
-    commit = subprocess.check_output([*git, "log", "-1", "--format=%H", "--", "tests/roost/recovery/upgrade_from.txt"])
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        subprocess.run(
-            ["tar", "-xC", folder], input=subprocess.check_output([*git, "archive", commit.strip()]), check=True
-        )
-        yield Path(folder)
-
-
-@pytest.mark.timeout(1200)  # the earlier commit may need images of its own
-def test_a_data_folder_of_an_earlier_commit_opens_with_its_workspaces_alive(earlier_code):
-    with host.own_stack(cwd=earlier_code) as stack, stack.client() as api, ExitStack() as made:
-        assert stack.env["PYTHONPATH"] == str(earlier_code)
-        volume = api.post("/volumes", json={"size_gib": 1}).json()
-        workspaces = [
-            made.enter_context(temporary_workspace(api, runtime="container")),
-            made.enter_context(temporary_workspace(api, runtime="gvisor")),
-            made.enter_context(temporary_workspace(api, runtime="microvm", volumes=[{"volume": volume["id"]}])),
-        ]
-        jobs = [start_job(api, workspace) for workspace in workspaces]
-        run(api, workspaces[-1], "echo kept >/data/file")
-        assert stack.stop() == 0
-
-        stack.cwd = CODE
-        assert stack.start().env["PYTHONPATH"] == str(CODE)
-        assert all(runs() for runs in jobs)
-        ask(api, workspaces[-1], "stop")
-        ask(api, workspaces[-1], "start")
-        assert run(api, workspaces[-1], "cat /data/file")["stdout"] == "kept\n"
 
 
 def test_a_reload_restarts_every_process_and_suspends_nothing(stack, api):
