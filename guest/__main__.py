@@ -9,15 +9,15 @@ import selectors
 import signal
 import sys
 
-from guest import boot, ops, processes, registry, users, workspace
+from guest import boot, ops, processes, registry, traits, users, workspace
 from guest.server import server
 
 # Linux spares process 1 the signals that it has no handler for, but gVisor does not.
 _IGNORED = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 
 
-def _host_stream(mode: str) -> tuple[int, int]:
-    if mode == "microvm":
+def _host_stream() -> tuple[int, int]:
+    if workspace.current.traits.boots_system:
         port = boot.prepare()
         fds = port, port
     else:
@@ -42,17 +42,16 @@ async def _serve(read_fd: int, write_fd: int) -> None:
 
 
 def main() -> None:
-    if os.getpid() != 1 or sys.argv[1:] not in (["microvm"], ["gvisor"], ["container"]):
-        sys.exit("The agent runs only as process 1 of a workspace: agent microvm|gvisor|container")
-    workspace.current.mode = sys.argv[1]
+    known = traits.load(workspace.TOOLS) if os.getpid() == 1 else {}
+    if len(sys.argv) != 2 or sys.argv[1] not in known:
+        sys.exit("The agent runs only as process 1 of a workspace: agent RUNTIME")
+    workspace.current.runtime, workspace.current.traits = sys.argv[1], known[sys.argv[1]]
     os.umask(0o022)
     for number in _IGNORED:
         signal.signal(number, signal.SIG_IGN)
-    # If a request arrives while gVisor is saving, the restored epoll may never report that descriptor again
-    # (google/gvisor issue 13920). poll keeps no state to lose.
-    selector = selectors.PollSelector() if sys.argv[1] == "gvisor" else selectors.DefaultSelector()
+    selector = selectors.PollSelector() if workspace.current.traits.avoids_epoll else selectors.DefaultSelector()
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(selector)) as runner:
-        runner.run(_serve(*_host_stream(sys.argv[1])))
+        runner.run(_serve(*_host_stream()))
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ def prepare() -> int:
 @at_setup
 def _limit_processes(settings: Message) -> None:
     """The agent's own limit does not bind root."""
-    if workspace.current.mode == "microvm" and "max_processes" in settings:
+    if workspace.current.traits.boots_system and "max_processes" in settings:
         with contextlib.suppress(OSError):  # the guest's root has taken the group apart
             write(f"{_GROUP}/pids.max", str(settings["max_processes"] + _AGENT_THREADS))
 

@@ -12,7 +12,7 @@ _watchdog_kills = 0
 
 def used_bytes() -> int:
     """Without the cached files that the kernel would drop first."""
-    if workspace.current.mode == "container":
+    if workspace.current.traits.shares_host_kernel:
         for folder, usage in ((_V2, "memory.current"), (_V1, "memory.usage_in_bytes")):
             if used := _number(f"{folder}/{usage}"):
                 return used - (_number(f"{folder}/memory.stat", "inactive_file") or 0)
@@ -22,12 +22,12 @@ def used_bytes() -> int:
 
 def oom_kills() -> int | None:
     """How many processes have been killed for want of memory."""
-    if workspace.current.mode == "microvm":
-        return _number("/proc/vmstat", "oom_kill")
-    if workspace.current.mode == "container":
+    if workspace.current.traits.enforces_limits:
+        return _watchdog_kills
+    if workspace.current.traits.shares_host_kernel:
         kills = _number(f"{_V2}/memory.events", "oom_kill")
         return _number(f"{_V1}/memory.oom_control", "oom_kill") if kills is None else kills
-    return _watchdog_kills
+    return _number("/proc/vmstat", "oom_kill")
 
 
 def count_kill() -> None:

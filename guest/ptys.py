@@ -49,7 +49,7 @@ class Pty:
         if checked_size(cols, rows) != self.size and not self.reader.ended.done():
             self.size = cols, rows
             self._set_size()
-            if workspace.current.mode == "gvisor":  # which does not tell the program
+            if workspace.current.traits.repairs_terminals:
                 self.signal_foreground(signal.SIGWINCH)
 
     def signal_foreground(self, number: int) -> None:

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, field
 
+from guest.traits import Traits
+
 TOOLS = "/.roost"
 
 
 @dataclass
 class Workspace:
-    mode: str = ""
-    """`microvm`, `gvisor` or `container`."""
+    runtime: str = ""
+    """Only for `ping` to report. Whatever differs between runtimes is decided by `traits`."""
+    traits: Traits = field(default_factory=Traits)
     id: str = ""
     user: str = "root"
     workdir: str = ""

@@ -10,6 +10,7 @@ import django
 import pytest
 
 from machines.layout import Layout
+from machines.runtimes.table import NAMES
 from roost.host import databases, folders, services
 from roost.host.programs import CODE
 from roost.host.supervisor import Supervisor
@@ -70,7 +71,7 @@ def pytest_generate_tests(metafunc):
     named = (mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
     if "runtime" in metafunc.fixturenames and not any("runtime" in names for names in named):
         every = metafunc.config.getoption("--all") or metafunc.definition.path.parent.name == "runtimes"
-        metafunc.parametrize("runtime", ["container", "gvisor", "microvm"] if every else ["container"], scope="session")
+        metafunc.parametrize("runtime", sorted(NAMES) if every else ["container"], scope="session")
 
 
 @pytest.hookimpl(wrapper=True)

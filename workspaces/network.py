@@ -15,9 +15,9 @@ from accounts.callers import Caller
 from billing import limits
 from common.errors import Conflict, Invalid
 from common.sweeps import guarded
-from machines import runtimes
 from machines.network import addresses, authority, control, links
 from machines.relay.client import Agent
+from machines.runtimes.table import RUNTIMES, in_words
 from networking import connections, policies, signals
 from networking.schemas import MAX_RULES, NetworkIn
 from workspaces.lifecycle.states import AWAKE, State
@@ -31,7 +31,8 @@ log = logging.getLogger(__name__)
 def clean(caller: Caller, runtime: str, wanted: NetworkIn | None, current: dict[str, Any] | None) -> dict[str, Any]:
     network = policies.clean(caller, wanted, current)
     if network.get("private_network") and not _has_interface(runtime):
-        raise Invalid(f"private_network: a {runtime} workspace has no network interface. Use microvm or container.")
+        others = in_words((name for name, row in RUNTIMES.items() if row.capabilities.network_interface), "or")
+        raise Invalid(f"private_network: a {runtime} workspace has no network interface. Use {others}.")
     return network
 
 
@@ -125,4 +126,4 @@ def _revise(which: Q) -> None:
 
 
 def _has_interface(runtime: str) -> bool:
-    return runtimes.runtime(settings.LAYOUT, runtime).capabilities.network_interface
+    return RUNTIMES[runtime].capabilities.network_interface

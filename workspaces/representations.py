@@ -8,6 +8,7 @@ from uuid import UUID
 from django.db.models import prefetch_related_objects
 from pydantic import BaseModel, ConfigDict, Field
 
+from machines.runtimes.table import RUNTIME_OF, in_words
 from workspaces import access
 from workspaces.lifecycle.states import Memory, State
 from workspaces.models import Attachment, Event, Volume, Workspace
@@ -39,7 +40,7 @@ class WorkspaceOut(Out):
     memory: Memory | None = Field(description="Where a suspended workspace's memory is")
     memory_lost: str = Field(description="Why its last start could not bring its processes back")
     runtime: str
-    isolation: str = Field(description="`kvm`, `emulated`, `gvisor` or `container`")
+    isolation: str = Field(description=in_words((f"`{isolation}`" for isolation in RUNTIME_OF), "or"))
     host: str
     image: str
     parent_id: UUID | None = Field(description="The workspace that it is a fork of")

@@ -7,6 +7,7 @@ from uuid import UUID
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from common.api import Input
+from machines import runtimes
 from workspaces.agent.setup.schemas import SetupIn
 from workspaces.network import NetworkIn
 
@@ -45,7 +46,7 @@ any_case = BeforeValidator(lambda value: value.strip().lower() if isinstance(val
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=63), AfterValidator(_name)]
 Reference = Annotated[str, Field(min_length=1, max_length=200)]
-RuntimeName = Annotated[Literal["microvm", "gvisor", "container"], any_case]
+RuntimeName = Annotated[Literal[runtimes.NAMES], any_case]  # type: ignore[valid-type]
 Cpu = Annotated[int, Field(ge=1, le=256)]
 MemoryMib = Annotated[int, Field(ge=128, le=2**20)]
 DiskGib = Annotated[int, Field(ge=1, le=4096)]

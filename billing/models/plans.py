@@ -5,14 +5,11 @@ from typing import Any
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
-RUNTIMES = ("microvm", "gvisor", "container")
+from machines.runtimes import table
+
+RUNTIMES = table.NAMES
 NETWORK_MODES = ("none", "allowlist", "public")
-ISOLATIONS = {
-    "kvm": "microVM on KVM",
-    "gvisor": "gVisor: a user-space kernel",
-    "emulated": "Emulated microVM: QEMU does not count it as a security boundary",
-    "container": "Container: shares the host's kernel",
-}
+ISOLATIONS = {name: isolation.policy_label for name, isolation in table.ISOLATIONS.items()}
 
 
 def _limit(name: str) -> "models.PositiveIntegerField[Any, Any]":

@@ -36,7 +36,7 @@ def update(path: str, old: bytes, content: bytes) -> bool:
     try:
         _replace(path, content)
     except OSError as error:
-        if error.errno not in (errno.EROFS, errno.EBUSY) or workspace.current.mode != "microvm":
+        if error.errno not in (errno.EROFS, errno.EBUSY) or not workspace.current.traits.mounts_disks:
             return False
         with suppress(OSError):  # a read-only root: cover the file with one in memory
             _replace(cover := f"{OWN_FOLDER}/{os.path.basename(path)}", content)

@@ -22,7 +22,7 @@ _SECTOR_BYTES = 512
 @operation("disks.root")
 async def root(stream: Stream, size_bytes: int, scratch: int | None = None) -> None:
     """With `scratch`, the root is read-only and that disk is /tmp."""
-    _require_microvm()
+    _require_own_disks()
     if not boot.in_initramfs():
         return
     # The template was saved with a stand-in of another size.
@@ -39,19 +39,19 @@ async def root(stream: Stream, size_bytes: int, scratch: int | None = None) -> N
 @operation("disks.mount")
 async def mount(stream: Stream, target: int, path: str, size_bytes: int, read_only: bool = False) -> None:
     """Also grows the file system to `size_bytes`, which finishes a resize that was interrupted."""
-    _require_microvm()
+    _require_own_disks()
     await asyncio.to_thread(_mount, target, path, size_bytes, read_only)
 
 
 @operation("disks.unmount")
 async def unmount(stream: Stream, target: int) -> None:
     """Fails with EBUSY while anything uses the disk."""
-    _require_microvm()
+    _require_own_disks()
     await asyncio.to_thread(_unmount, target)
 
 
-def _require_microvm() -> None:
-    if workspace.current.mode != "microvm":
+def _require_own_disks() -> None:
+    if not workspace.current.traits.mounts_disks:
         raise Refusal("ENOSYS", "Only a microVM mounts its own disks.")
 
 

@@ -16,20 +16,23 @@ _TTY_FD = 1000
 
 @at_start
 def start() -> None:
-    if workspace.current.mode == "gvisor":
+    traits = workspace.current.traits
+    if traits.serves_sudo:
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(sudo.ADDRESS)
         listener.listen()
         listener.setblocking(False)
         asyncio.get_running_loop().add_reader(listener, _serve_sudo, listener)
+    if traits.enforces_limits:
         tasks.background(watchdog.guard())
+    if traits.repairs_terminals:
         _mend_tty()
 
 
 @at_setup
 def limit_tasks(settings: Message) -> None:
     """RLIMIT_NPROC spares root here."""
-    if workspace.current.mode == "gvisor" and "max_processes" in settings:
+    if workspace.current.traits.enforces_limits and "max_processes" in settings:
         with suppress(OSError), open("/sys/fs/cgroup/pids/pids.max", "w") as limit:
             limit.write(str(settings["max_processes"] + _AGENT_TASKS))
 

@@ -24,13 +24,13 @@ _MAX_LISTED = 50
 
 @operation("ping")
 async def ping(stream: Stream) -> Message:
-    return {"version": wire.VERSION, "mode": workspace.current.mode, "quiesced": server.quiesced}
+    return {"version": wire.VERSION, "mode": workspace.current.runtime, "quiesced": server.quiesced}
 
 
 @operation("setup")
 async def setup(stream: Stream, **settings: Any) -> None:
     current = workspace.current
-    if current.mode == "microvm":  # the others have the host's clock and generator
+    if current.traits.has_own_clock:
         if "time" in settings:
             time.clock_settime(time.CLOCK_REALTIME, settings["time"])
         if "entropy" in settings:
@@ -66,7 +66,7 @@ async def quiesce(stream: Stream, if_idle_s: float | None = None) -> Message:
     server.set_quiesced(True)  # with no await since the look above, so no work has slipped in
     await registry.at_quiesce.run()
     await asyncio.to_thread(_flush)
-    deleted = _deleted_open_files() if workspace.current.mode == "gvisor" else []
+    deleted = _deleted_open_files() if workspace.current.traits.reports_deleted_files else []
     return {"quiesced": True, "deleted_open_files": deleted[:_MAX_LISTED]}
 
 
@@ -89,7 +89,7 @@ async def shutdown(stream: Stream) -> None:
         while processes.has_children() and time.monotonic() < deadline:
             await asyncio.sleep(0.005)
     await asyncio.to_thread(_flush)
-    if workspace.current.mode == "microvm":
+    if workspace.current.traits.boots_system:
         asyncio.get_running_loop().call_later(0.01, boot.power_off)  # once the result is out
 
 
@@ -111,7 +111,7 @@ def _reseed(entropy: bytes) -> None:
 
 def _flush() -> None:
     # A container's sync would flush every disk of the host. Its writes are in the host's cache already.
-    if workspace.current.mode != "container":
+    if not workspace.current.traits.shares_host_kernel:
         os.sync()
 
 

@@ -14,7 +14,7 @@ _variables: dict[str, str] = {}
 
 @at_start
 async def offer_proxy() -> None:
-    if workspace.current.mode == "gvisor":
+    if workspace.current.traits.offers_proxy:
         await proxy.listen()
 
 
@@ -32,7 +32,7 @@ async def configure(stream: Stream, hostname: str, link: Message | None = None, 
             proxy.tell_ssh()
     elif link != _applied.get("link"):
         names.use_name_server(link["name_server"])
-        if workspace.current.mode == "microvm":  # a container's card is set up by the host
+        if workspace.current.traits.configures_interface:
             with suppress(OSError):  # the guest's root has renamed the card, or turned IPv6 off
                 interface.configure(link, _applied.get("link", {}))
     if certificate:

@@ -10,5 +10,7 @@ _PR_CAPBSET_DROP, _CAP_SYS_ADMIN = 24, 21
 
 @at_start
 def withhold_admin_capability() -> None:
-    if workspace.current.mode != "microvm" and ctypes.CDLL(None).prctl(_PR_CAPBSET_DROP, _CAP_SYS_ADMIN, 0, 0, 0):
+    if workspace.current.traits.mounts_disks:
+        return
+    if ctypes.CDLL(None).prctl(_PR_CAPBSET_DROP, _CAP_SYS_ADMIN, 0, 0, 0):
         raise OSError("CAP_SYS_ADMIN could not be dropped.")

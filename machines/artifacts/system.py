@@ -7,6 +7,7 @@ from pathlib import Path
 from machines import shell
 from machines.artifacts import cache, debian
 from machines.layout import Layout
+from machines.runtimes.table import RUNTIMES
 
 MOUNT_POINT = "/.roost"
 STDLIB = "lib/python3.11"
@@ -21,12 +22,13 @@ _MODULES = (
     *("virtio_mmio", "virtio_blk", "virtio_console", "virtio_net", "virtio_scsi", "sd_mod"),
     *("fuse", "loop", "overlay", "tun"),
 )
+_BOOTING_RUNTIME = next(row.name for row in RUNTIMES.values() if row.traits.boots_system)
 _INIT = f"""#!/busybox sh
 set -e
 /busybox mount -t devtmpfs devtmpfs /dev
 for module in /modules/*; do /busybox insmod $module; done
 /busybox mount -t ext4 -o ro /dev/vda {MOUNT_POINT}
-exec {MOUNT_POINT}/bin/agent microvm
+exec {MOUNT_POINT}/bin/agent {_BOOTING_RUNTIME}
 """
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from machines.layout import VOLUME_PREFIX, Layout
+from machines.runtimes.table import RUNTIMES
 
 
 @dataclass(frozen=True)
@@ -49,22 +50,10 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class Capabilities:
-    saves_memory: bool
-    live_volumes: bool
-    """Volumes attach, detach and grow without a restart."""
-    network_interface: bool
-    volume_family: str
-    """`block` where the guest's kernel mounts volumes, `host` where the host's does."""
-    live_resize: bool = False
-    """CPU and memory change without a restart."""
-
-
-@dataclass(frozen=True)
 class Availability:
     available: bool
     isolation: str
-    """`kvm`, `emulated`, `gvisor` or `container`."""
+    """The name of one of the isolations in its row."""
     detail: str = ""
     """What is missing or weaker than it could be, and how to mend it."""
 
@@ -90,10 +79,11 @@ def machine_files(folder: Path) -> list[Path]:
 
 class Runtime(ABC):
     name: ClassVar[str]
-    capabilities: ClassVar[Capabilities]
+    """Its row in the table."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
+        self.capabilities = RUNTIMES[self.name].capabilities
 
     @abstractmethod
     def probe(self) -> Availability:

@@ -2,9 +2,10 @@
 
 import pytest
 
+from machines.runtimes.table import NAMES
 from tests.support import eventually, run
 
-RUNTIMES = ["container", *(pytest.param(name, marks=pytest.mark.slow) for name in ("gvisor", "microvm"))]
+RUNTIMES = [pytest.param(name, marks=() if name == "container" else pytest.mark.slow) for name in sorted(NAMES)]
 """Not the `runtime` fixture, by which pytest would sort tests out of this package and start its stack anew."""
 ALLOWLIST = {"mode": "allowlist", "allow": ["allowed.test", "*.allowed.test"]}
 CURL = "curl --silent --show-error --fail-with-body --max-time 30"

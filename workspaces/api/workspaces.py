@@ -11,6 +11,7 @@ from accounts.callers import ApiRequest, Caller
 from common.api import Page, Paging, Text, page
 from common.db import db
 from common.errors import Invalid
+from machines.runtimes.table import DEFAULT_ISOLATIONS
 from workspaces import access, representations
 from workspaces.agent import keep_awake, metrics
 from workspaces.hosts import capacity, offers
@@ -167,7 +168,7 @@ async def list_runtimes(request: ApiRequest) -> dict[str, Any]:
             {
                 "runtime": offer.runtime,
                 "isolation": offer.isolation,
-                "default": offer is offered[0] and not offer.refusal and offer.isolation in offers.PREFERENCE,
+                "default": offer is offered[0] and not offer.refusal and offer.isolation in DEFAULT_ISOLATIONS,
                 "available": not offer.refusal,
                 "detail": offer.refusal or offer.detail,
                 "capabilities": offer.host.runtimes[offer.runtime]["capabilities"],

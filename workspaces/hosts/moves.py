@@ -8,6 +8,7 @@ from django.db.models import Q
 from common import notices
 from common.celery import wake
 from common.errors import Conflict
+from machines.runtimes.table import RUNTIMES
 from workspaces.hosts import placement, slots
 from workspaces.lifecycle.states import State
 from workspaces.lifecycle.transitions import Change
@@ -58,7 +59,8 @@ def require_reachable(change: Change) -> None:
 def suits(host: Host, workspace: Workspace) -> bool:
     """Whether a host can take the workspace. A move never weakens a workspace's isolation."""
     offer = host.runtimes.get(workspace.runtime, {})
-    alike = offer.get("available") and offer["isolation"] in (workspace.isolation, "kvm")
+    strongest = RUNTIMES[workspace.runtime].isolations[0].name
+    alike = offer.get("available") and offer["isolation"] in (workspace.isolation, strongest)
     return bool(alike) and workspace.cpu <= host.cpu and workspace.memory_mib <= host.memory_mib
 
 

@@ -6,8 +6,8 @@ from accounts.callers import Caller
 from billing import limits
 from common.errors import Conflict, Forbidden, Invalid
 from machines.disks import GIB
+from machines.runtimes.table import DEFAULT_ISOLATIONS, ISOLATIONS
 from workspaces.hosts import placement
-from workspaces.hosts.placement import PREFERENCE
 from workspaces.models import Host, Image, Workspace
 
 DEFAULT_DISK_GIB = 10
@@ -38,9 +38,8 @@ def offers(caller: Caller, host: Host | None = None) -> list[Offer]:
             refusal = f"Your team's plan does not allow the {runtime} runtime."
         return Offer(host, runtime, isolation, detail, refusal)
 
-    order = (*PREFERENCE, "container")
     found = [offer(name, **facts) for name, facts in host.runtimes.items()]
-    return sorted(found, key=lambda each: (bool(each.refusal), order.index(each.isolation)))
+    return sorted(found, key=lambda each: (bool(each.refusal), ISOLATIONS[each.isolation].rank))
 
 
 def choose(caller: Caller, runtime: str | None, host: Host | None = None, family: str = "") -> Offer:
@@ -51,7 +50,7 @@ def choose(caller: Caller, runtime: str | None, host: Host | None = None, family
     found = offers(caller, host)
     usable = ", ".join(offer.runtime for offer in found if not offer.refusal) or "none"
     if runtime is None:
-        defaults = [offer for offer in found if not offer.refusal and offer.isolation in PREFERENCE]
+        defaults = [offer for offer in found if not offer.refusal and offer.isolation in DEFAULT_ISOLATIONS]
         if not defaults:
             raise Conflict(f"runtime: name one, as none is strong enough to be the default. Usable: {usable}.")
         fitting = (offer for offer in defaults if offer.host.capabilities(offer.runtime).volume_family == family)

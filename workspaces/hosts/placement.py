@@ -12,15 +12,12 @@ from django.utils import timezone
 from billing import limits
 from common.errors import Unavailable
 from common.prepared import Prepared
+from machines.runtimes.table import DEFAULT_ISOLATIONS, RUNTIME_OF
 from machines.store import RESERVE_BYTES
 from workspaces.hosts import capacity
 from workspaces.models import Copy, Host, Volume, Workspace
 from workspaces.models.hosts import OPEN
 from workspaces.models.workspaces import PRESENT
-
-PREFERENCE = ("kvm", "gvisor", "emulated")
-"""A container shares the host's kernel, so it is used only when asked for by name."""
-RUNTIME_OF = {"kvm": "microvm", "gvisor": "gvisor", "emulated": "microvm", "container": "container"}
 
 COPY_BONUS = 0.25
 """A host that has the image or snapshot wins over one that lacks it, unless that has this much more memory free."""
@@ -57,7 +54,9 @@ def best(need: Need, *, near: UUID | None = None, or_closed: bool = False) -> Ho
     if (host := _sole.first()) and host.state == "open":
         return host
     forbidden = limits.forbidden_isolations()
-    isolations = [each for each in RUNTIME_OF if RUNTIME_OF[each] == need.runtime] if need.runtime else PREFERENCE
+    isolations = (
+        [each for each in RUNTIME_OF if RUNTIME_OF[each] == need.runtime] if need.runtime else DEFAULT_ISOLATIONS
+    )
     offered = (When(offering(each), then=rank) for rank, each in enumerate(isolations) if each not in forbidden)
     score = 1 - (F("held_mib") + need.memory_mib) * 1.0 / F("memory_mib")
     has_origin = Exists(Copy.objects.filter(host=OuterRef("pk"), path=need.origin))

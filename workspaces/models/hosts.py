@@ -3,7 +3,7 @@ import uuid
 from django.db import models
 from django.utils import timezone
 
-from machines.runtimes.base import Capabilities
+from machines.runtimes.table import Capabilities
 
 OPEN = models.Q(cordoned=False, lost_at=None, revoked_at=None)
 """Hosts that take new work."""

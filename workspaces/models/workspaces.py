@@ -7,7 +7,7 @@ from django.db.models import F, Q
 from django.db.models.functions import Lower
 from django.utils import timezone
 
-from machines.runtimes.base import Capabilities
+from machines.runtimes.table import Capabilities
 from workspaces.lifecycle.states import ASLEEP, GONE, PASSING, Memory, State
 from workspaces.models.owned import Owned
 

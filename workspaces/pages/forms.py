@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from accounts.callers import Caller
 from accounts.pages.forms import parse
+from machines.runtimes.table import DEFAULT_ISOLATIONS
 from networking.forms import MODES
 from workspaces import access
 from workspaces.hosts import offers
@@ -60,7 +61,7 @@ class CreateForm(forms.Form):
         super().__init__(data)
         self.offers = offers.offers(caller)
         first = self.offers[0]
-        if not first.refusal and first.isolation in offers.PREFERENCE:
+        if not first.refusal and first.isolation in DEFAULT_ISOLATIONS:
             self.fields["runtime"].initial = first.runtime
         images = access.images(caller).order_by("name").values_list("name", "name").distinct()
         self.fields["image"] = forms.CharField(initial=_DEFAULTS.image, widget=forms.Select(choices=list(images)))

@@ -3,6 +3,7 @@
 from django import template
 from django.utils.html import format_html
 
+from machines.runtimes.table import ISOLATIONS, workspaces_of_family
 from workspaces.lifecycle.states import PASSING
 from workspaces.models import Attachment, Volume
 from workspaces.pages import fields
@@ -12,12 +13,6 @@ register.filter(fields.mebibytes)
 register.filter(fields.idle_timeout)
 
 _PASSING = {*PASSING, *Volume.PASSING, Attachment.State.ATTACHING, Attachment.State.DETACHING}
-_ISOLATIONS = {
-    "kvm": ("MicroVM", "A kernel of its own, on hardware virtualisation."),
-    "gvisor": ("gVisor", "A kernel of its own, in user space."),
-    "emulated": ("Emulated microVM", "Slow, and QEMU does not count emulation as a security boundary."),
-    "container": ("Container", "Shares the host's kernel. For code that you trust."),
-}
 
 
 @register.filter
@@ -28,9 +23,16 @@ def state_badge(state: str) -> str:
 
 @register.filter
 def isolation_name(isolation: str) -> str:
-    return _ISOLATIONS[isolation][0]
+    return ISOLATIONS[isolation].label
 
 
 @register.filter
 def isolation_meaning(isolation: str) -> str:
-    return _ISOLATIONS[isolation][1]
+    return ISOLATIONS[isolation].meaning
+
+
+@register.filter
+def fitting_workspaces(volume_family: str) -> str:
+    """Name the workspaces that can attach such a volume. A label such as gVisor keeps its small first letter."""
+    text = workspaces_of_family(volume_family)
+    return text[0].upper() + text[1:] if text[1].islower() else text

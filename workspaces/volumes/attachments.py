@@ -4,14 +4,13 @@ from accounts import audit
 from accounts.callers import Caller
 from common.db import db
 from common.errors import Conflict, NotFound
+from machines.runtimes.table import workspaces_of_family
 from workspaces.hosts import moves
 from workspaces.lifecycle import updates, waiting
 from workspaces.lifecycle.states import State
 from workspaces.lifecycle.transitions import Change, changing
 from workspaces.models import Attachment, Volume, Workspace
 from workspaces.schemas import MAX_VOLUMES, MountIn
-
-_FAMILIES = {"block": "microVM workspaces", "host": "gVisor and container workspaces"}
 
 
 def attach(caller: Caller, workspace: Workspace, volume: Volume, mount: MountIn, *, restart: bool = False) -> Workspace:
@@ -55,7 +54,8 @@ def add(workspace: Workspace, volume: Volume, mount: MountIn, *, deletes_volume:
     family = workspace.capabilities.volume_family
     if volume.family not in ("", family):
         raise Conflict(
-            f"The volume {volume} belongs to {_FAMILIES[volume.family]}, and this one is {workspace.runtime}. "
+            f"The volume {volume} belongs to {workspaces_of_family(volume.family)}, "
+            f"and this one is {workspace.runtime}. "
             "The host never mounts a disk that a guest's kernel could write. Copy the files to a new volume.",
             code="volume_family",
         )

@@ -7,7 +7,7 @@ from machines import linux, shell, userns
 from machines.cgroups import Limits
 from machines.errors import MachineError
 from machines.network import links
-from machines.runtimes.base import Availability, Capabilities, Spec
+from machines.runtimes.base import Availability, Spec
 from machines.runtimes.container import seccomp
 from machines.runtimes.oci import GUEST, OciRuntime, Staged, config
 from machines.runtimes.oci.stage import Stage
@@ -28,9 +28,6 @@ class Container(OciRuntime):
     name = "container"
     program = "runc"
     honours_setuid = True
-    capabilities = Capabilities(
-        saves_memory=False, live_volumes=False, network_interface=True, volume_family="host", live_resize=True
-    )
 
     def probe(self) -> Availability:
         found = super().probe()

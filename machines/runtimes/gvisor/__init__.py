@@ -9,7 +9,7 @@ from pathlib import Path
 from machines import artifacts, shell, store
 from machines.cgroups import Limits
 from machines.errors import MachineError
-from machines.runtimes.base import Availability, Capabilities, Spec, Status
+from machines.runtimes.base import Availability, Spec, Status
 from machines.runtimes.gvisor import checkpoint, drowsing, processes
 from machines.runtimes.oci import GUEST, OciRuntime, Staged, config
 from machines.runtimes.oci.stage import TOOLS, Stage
@@ -32,7 +32,6 @@ class GVisor(OciRuntime):
     name = "gvisor"
     program = "runsc"
     honours_setuid = False
-    capabilities = Capabilities(saves_memory=True, live_volumes=False, network_interface=False, volume_family="host")
 
     def probe(self) -> Availability:
         found = super().probe()

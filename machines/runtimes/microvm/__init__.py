@@ -12,17 +12,7 @@ from machines import artifacts, cgroups, disks, store
 from machines.cgroups import MIB
 from machines.errors import GuestUnreachable, MachineError
 from machines.relay.client import Agent
-from machines.runtimes.base import (
-    Availability,
-    Capabilities,
-    Mount,
-    Runtime,
-    Spec,
-    Started,
-    Status,
-    Usage,
-    machine_files,
-)
+from machines.runtimes.base import Availability, Mount, Runtime, Spec, Started, Status, Usage, machine_files
 from machines.runtimes.microvm import drives, kvm, memory, record, volumes
 from machines.runtimes.microvm.drives import Drive
 from machines.runtimes.microvm.hardware import PROGRAM, Hardware
@@ -41,7 +31,6 @@ _EMULATED = "MicroVMs are emulated: they are slow, and QEMU does not count emula
 
 class MicroVM(Runtime):
     name = "microvm"
-    capabilities = Capabilities(saves_memory=True, live_volumes=True, network_interface=True, volume_family="block")
 
     def probe(self) -> Availability:
         if os.uname().machine != "x86_64":

@@ -18,7 +18,7 @@ CAPABILITIES = (
 _MAX_OPEN_FILES = 65536
 
 
-def common(spec: Spec, mode: str, root: Path, tools: Path, cgroup: str) -> Config:
+def common(spec: Spec, runtime: str, root: Path, tools: Path, cgroup: str) -> Config:
     capabilities = [f"CAP_{name}" for name in CAPABILITIES]
     open_files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], _MAX_OPEN_FILES)
     in_memory = memory_folder_sizes(spec)
@@ -27,7 +27,8 @@ def common(spec: Spec, mode: str, root: Path, tools: Path, cgroup: str) -> Confi
         "hostname": "roost",
         "root": {"path": str(root), "readonly": spec.read_only_root},
         "process": {
-            "args": [f"{TOOLS}/bin/agent", mode],
+            # A saved guest is restored with these same arguments: runsc may refuse any that differ.
+            "args": [f"{TOOLS}/bin/agent", runtime],
             "cwd": "/",
             "user": {"uid": 0, "gid": 0},
             "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), capabilities),

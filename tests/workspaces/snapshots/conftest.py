@@ -2,9 +2,8 @@ import secrets
 
 import pytest
 
+from machines.runtimes.table import NAMES
 from tests.support import run
-
-RUNTIMES = ["gvisor", "microvm", "container"]
 
 
 class Client:
@@ -71,5 +70,5 @@ def other_team(new_team):
 
 def on_runtimes(*always):
     """The others run with --all."""
-    marks = {name: () if name in always else pytest.mark.slow for name in RUNTIMES}
-    return pytest.mark.parametrize("runtime", [pytest.param(name, marks=marks[name]) for name in RUNTIMES])
+    marks = {name: () if name in always else pytest.mark.slow for name in NAMES}
+    return pytest.mark.parametrize("runtime", [pytest.param(name, marks=marks[name]) for name in NAMES])
