@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 
-from guest import activity, lineage, processes, tasks
+from guest import activity, process_tree, processes, tasks
 from guest.registry import at_start
 
 BUSY_SHARE = 0.1
@@ -19,19 +19,19 @@ class _Meter:
         self._when = time.monotonic()
         self._ticks: dict[int, int] = {}
 
-    def look(self) -> None:
-        """Judge the time since the last look."""
+    def sample(self) -> None:
+        """Mark the workspace busy or not, by the CPU time used since the last sample."""
         period_s = time.monotonic() - self._when
         if not processes.has_children():
             activity.busy.pop(self, None)
         elif period_s >= _SHORTEST_PERIOD_S:
             before, self._when = self._ticks, time.monotonic()
-            self._ticks = {pid: sum(map(int, lineage.status(pid)[11:15])) for pid in lineage.pids()}
-            # A process that ends hands its time to its parent, so what it had at the last look is taken off again.
+            self._ticks = {pid: sum(map(int, process_tree.status(pid)[11:15])) for pid in process_tree.pids()}
+            # A process that ends hands its time to its parent, so what it had at the last sample is taken off again.
             share = (sum(self._ticks.values()) - sum(before.values())) / _TICKS_PER_S / period_s
             if share >= BUSY_SHARE:
                 busiest = max(self._ticks, key=lambda pid: self._ticks[pid] - before.get(pid, 0))
-                activity.begin(self, f"busy CPU: {lineage.name(busiest)}")
+                activity.begin(self, f"busy CPU: {process_tree.name(busiest)}")
                 activity.touch()
             else:
                 activity.busy.pop(self, None)
@@ -43,7 +43,7 @@ class _Meter:
                 await processes.spawned.wait()
                 self._when, self._ticks = time.monotonic(), {}
             await asyncio.sleep(_PERIOD_S)
-            self.look()
+            self.sample()
 
 
 meter = _Meter()

@@ -100,7 +100,7 @@ class Log:
     def forget_before(self, offset: int) -> None:
         del self._tail[: max(offset - (self.size - len(self._tail)), 0)]
 
-    def shelve(self) -> None:
+    def move_to_disk(self) -> None:
         """Free its memory."""
         self._head = b""
         if self._tail:

@@ -9,7 +9,7 @@ import signal
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 
-from guest import lineage, users, workspace
+from guest import process_tree, users, workspace
 from guest.registry import Refusal
 from guest.users import User
 
@@ -41,7 +41,7 @@ class Process:
 
     def kill(self) -> None:
         """Kill it and all its descendants, also those that left its session or lost their parent."""
-        lineage.kill([self.mark], None if self.exited.done() else self.pid)
+        process_tree.kill([self.mark], None if self.exited.done() else self.pid)
 
 
 def environment(user: User, extra: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -81,7 +81,7 @@ def spawn(
     variables = environment(user, env) if inherit_env else dict(env or {})
     with ExitStack() as undo:
         actions = _file_actions(fds or {}, tty, undo)
-        mark = undo.enter_context(lineage.marking())
+        mark = undo.enter_context(process_tree.marking())
         undo.callback(os.chdir, "/")
         # posix_spawn copies no memory and runs no Python, but cannot change user or folder: the child inherits both.
         with users.acting_as(user):
@@ -160,5 +160,5 @@ def _expose_to_oom_killer(pid: int) -> None:
     with suppress(OSError):
         with open(f"/proc/{pid}/oom_score_adj", "wb", buffering=0) as score:
             score.write(b"1000")
-        for child in lineage.read(pid, f"task/{pid}/children").split():
+        for child in process_tree.read(pid, f"task/{pid}/children").split():
             _expose_to_oom_killer(int(child))

@@ -8,7 +8,7 @@ import termios
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from guest import lineage, pipes, processes, workspace
+from guest import pipes, process_tree, processes, workspace
 from guest.registry import Refusal
 from guest.users import User
 
@@ -61,7 +61,7 @@ class Pty:
             with suppress(ProcessLookupError):
                 os.killpg(group, number)
         else:  # gVisor answers only to a process on that terminal
-            lineage.send(lineage.family([self.process.mark]), number)
+            process_tree.send(process_tree.find([self.process.mark]), number)
 
     def close(self) -> None:
         """Hang up."""

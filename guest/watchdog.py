@@ -8,7 +8,7 @@ import asyncio
 import resource
 import signal
 
-from guest import lineage, memory, processes, workspace
+from guest import memory, process_tree, processes, workspace
 
 _MIB = 2**20
 _AGENT_BYTES = 24 * _MIB
@@ -35,19 +35,19 @@ async def guard() -> None:
 
 def _kill_largest(excess_bytes: int, dying: dict[int, int]) -> None:
     """Those that are `dying` have yet to give their memory back."""
-    sizes = {pid: _resident_bytes(pid) for pid in lineage.pids() if pid not in dying}
+    sizes = {pid: _resident_bytes(pid) for pid in process_tree.pids() if pid not in dying}
     for pid in sorted(sizes, key=sizes.__getitem__, reverse=True):
         if not sizes[pid] or sum(dying.values()) >= excess_bytes:
             return
         memory.count_kill()
-        lineage.send({pid}, signal.SIGKILL)
+        process_tree.send({pid}, signal.SIGKILL)
         dying[pid] = sizes[pid]
 
 
 def _resident_bytes(pid: int) -> int:
-    fields = lineage.read(pid, "statm").split()
+    fields = process_tree.read(pid, "statm").split()
     return int(fields[1]) * resource.getpagesize() if fields else 0
 
 
 def _lives(pid: int) -> bool:
-    return lineage.status(pid)[:1] not in ([], [b"Z"])
+    return process_tree.status(pid)[:1] not in ([], [b"Z"])

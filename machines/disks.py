@@ -10,7 +10,7 @@ from machines import jail, loop, shell, store
 GIB = 2**30
 
 _GROW_TIMEOUT_S = 600
-_FSCK_CLEAN_OR_MENDED = (0, 1, 2)
+_FSCK_CLEAN_OR_REPAIRED = (0, 1, 2)
 _SUPERBLOCK_BYTES = 4096
 
 
@@ -34,7 +34,7 @@ def replay_journal(path: Path) -> None:
     if not needs_recovery(path):
         return
     with loop.locked(path):
-        jail.run("e2fsck", "-p", "-E", "journal_only", "/disk", writable={"/disk": path}, ok=_FSCK_CLEAN_OR_MENDED)
+        jail.run("e2fsck", "-p", "-E", "journal_only", "/disk", writable={"/disk": path}, ok=_FSCK_CLEAN_OR_REPAIRED)
 
 
 def grow(path: Path, size_gib: int) -> None:
@@ -44,7 +44,7 @@ def grow(path: Path, size_gib: int) -> None:
     with loop.locked(path), store.building(path) as draft:
         store.clone(path, draft)
         disk = {"/disk": draft}
-        jail.run("e2fsck", "-f", "-y", "/disk", writable=disk, ok=_FSCK_CLEAN_OR_MENDED, timeout_s=_GROW_TIMEOUT_S)
+        jail.run("e2fsck", "-f", "-y", "/disk", writable=disk, ok=_FSCK_CLEAN_OR_REPAIRED, timeout_s=_GROW_TIMEOUT_S)
         os.truncate(draft, size_gib * GIB)
         lazily = {"RESIZE2FS_FORCE_LAZY_ITABLE_INIT": "1"}  # or the new inode tables would take real space
         jail.run("resize2fs", "/disk", writable=disk, env=lazily, timeout_s=_GROW_TIMEOUT_S)

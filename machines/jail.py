@@ -19,13 +19,13 @@ _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64")
 def prefix(uid: int, *options: str | Path, group: int | None = None) -> list[str | Path]:
     """The start of a command line that runs the rest in a jail. `options` are further ones for bwrap."""
     return [
-        *_walls(*options),
+        *_bwrap(*options),
         *("setpriv", f"--reuid={uid}", f"--regid={uid}", f"--groups={group}" if group else "--clear-groups"),
         *("--inh-caps=-all", "--bounding-set=-all"),
     ]
 
 
-def _walls(*options: str | Path) -> list[str | Path]:
+def _bwrap(*options: str | Path) -> list[str | Path]:
     view = ["--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/tmp"]
     view += ["--perms", "0755", "--dir", "/etc", "--symlink", "/proc/mounts", "/etc/mtab"]
     for folder in _SYSTEM_FOLDERS:
@@ -76,7 +76,7 @@ def run(
         passed = [undo.enter_context(userns.created(_FIRST_OWNER, _OWNERS))] if with_owners else []
         return shell.run(
             *enter,
-            *([*_walls(*view), "nsenter", f"--user=/proc/self/fd/{passed[0]}"] if passed else prefix(UID, *view)),
+            *([*_bwrap(*view), "nsenter", f"--user=/proc/self/fd/{passed[0]}"] if passed else prefix(UID, *view)),
             *("prlimit", f"--as={_MEMORY_BYTES}", f"--fsize={max_file_bytes or 'unlimited'}", "--core=0", *argv),
             pass_fds=passed,
             meanwhile=meanwhile,

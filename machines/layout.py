@@ -64,7 +64,7 @@ class Layout:
         return self.sockets / "relay" / "relay.sock"
 
     def peer_socket(self, host_id: str) -> Path:
-        """Leads through this host's door to the relay of another. There is none for this host itself."""
+        """Leads through this host's peer gateway to the relay of another. There is none for this host itself."""
         return self.sockets / "peers" / f"{host_id}.sock"
 
     @property

@@ -58,7 +58,7 @@ def _check_apart(url: str, preview_url: str) -> None:
         raise click.BadParameter(message, param_hint="--preview-url")
 
 
-def _door(context: click.Context, parameter: click.Parameter, address: str | None) -> str | None:
+def _gateway_address(context: click.Context, parameter: click.Parameter, address: str | None) -> str | None:
     if address is None:
         return None
     from machines.peers import tls
@@ -106,7 +106,7 @@ def main() -> None:
 @click.option(
     "--door",
     envvar="ROOST_DOOR",
-    callback=_door,
+    callback=_gateway_address,
     metavar="ADDRESS[:PORT]",
     help="Where other hosts reach this one. It is remembered; the port is 8443 unless given.",
 )
@@ -114,7 +114,7 @@ def up(layout: Layout, door: str | None, **serving: Any) -> None:
     """Run Roost in the foreground. Ctrl-C suspends the running workspaces and stops."""
     from roost.host import cluster
 
-    _serve(layout, lambda: cluster.set_door(layout, door) if door else None, **serving)
+    _serve(layout, lambda: cluster.set_gateway_address(layout, door) if door else None, **serving)
 
 
 @main.command(params=[each for each in up.params if each.name not in ("url", "preview_url")])
@@ -137,7 +137,7 @@ def join(layout: Layout, token: str, name: str, door: str | None, **serving: Any
 
 def _serve(
     layout: Layout,
-    enlist: Callable[[], None],
+    connect_hosts: Callable[[], None],
     host: str,
     port: int,
     url: str | None,
@@ -152,7 +152,7 @@ def _serve(
     if ssh_port and ssh_port < 1024:
         raise click.BadParameter("the gateway runs unprivileged, so give a port from 1024 up", param_hint="--ssh-port")
     with _as_root():
-        up(layout, listener, url, preview_url, ssh_port, enlist)
+        up(layout, listener, url, preview_url, ssh_port, connect_hosts)
 
 
 @main.command()

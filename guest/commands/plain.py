@@ -4,7 +4,7 @@ import os
 import signal
 from contextlib import ExitStack
 
-from guest import lineage, pipes, processes, tasks, users
+from guest import pipes, process_tree, processes, tasks, users
 from guest.commands.command import Command, Spec
 from guest.ptys import Pty
 
@@ -31,7 +31,7 @@ class PlainCommand(Command):
         if number == signal.SIGKILL:
             self._process.kill()
         elif descendants:
-            lineage.send(lineage.family([self._process.mark]), number)
+            process_tree.send(process_tree.find([self._process.mark]), number)
         else:
             self._process.signal(number)
 

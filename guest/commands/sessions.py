@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 
-from guest import lineage, pipes, tasks, users
+from guest import pipes, process_tree, tasks, users
 from guest.commands.command import Command, Spec
 from guest.commands.shell import Shell
 from guest.registry import Refusal
@@ -53,7 +53,7 @@ class Session:
 
     def note_folder(self) -> str | None:
         if self.shell.alive:
-            self._cwd = lineage.folder(self.shell.process.pid, self.user) or self._cwd
+            self._cwd = process_tree.working_folder(self.shell.process.pid, self.user) or self._cwd
         return self._cwd
 
     def restart(self) -> None:
@@ -63,15 +63,15 @@ class Session:
             self.shell = Shell(self.user, None, self._env)
         self.last_status, self.end_reported = 0, False
 
-    def remark(self) -> int:
-        self._marks.append(self.shell.remark())
+    def set_new_mark(self) -> int:
+        self._marks.append(self.shell.set_new_mark())
         return self._marks[-1]
 
     def delete(self) -> None:
         del sessions[self.name]
         for command in self.commands:
             command.signal(signal.SIGKILL)
-        lineage.kill(self._marks, self.shell.process.pid if self.shell.alive else None)
+        process_tree.kill(self._marks, self.shell.process.pid if self.shell.alive else None)
 
 
 class SessionCommand(Command):
@@ -110,9 +110,9 @@ class SessionCommand(Command):
             if (waiting or number == signal.SIGKILL) and not self._forced.done():
                 self._forced.set_result(None)
         if self._mark and number == signal.SIGKILL:
-            lineage.kill([self._mark], spare=shell.process.pid)
+            process_tree.kill([self._mark], spare=shell.process.pid)
         elif self._mark:
-            lineage.send(lineage.family([self._mark], spare=shell.process.pid), number)
+            process_tree.send(process_tree.find([self._mark], spare=shell.process.pid), number)
 
     def _prepare(self, spec: Spec, undo: ExitStack) -> str:
         """Make its files, and return the line that runs it.
@@ -177,27 +177,27 @@ class SessionCommand(Command):
             self.facts["shell_restarted"] = not session.end_reported
             session.restart()
         shell = session.shell
-        self._mark, self.facts["pid"] = session.remark(), shell.process.pid
+        self._mark, self.facts["pid"] = session.set_new_mark(), shell.process.pid
         answer = shell.run(line, session.last_status)
-        rivals: list[asyncio.Future] = [answer, self._forced]
-        await asyncio.wait(rivals, return_when=asyncio.FIRST_COMPLETED)
-        status = await self._regain(shell) if self._ending_signal else answer.result()
+        first_of: list[asyncio.Future] = [answer, self._forced]
+        await asyncio.wait(first_of, return_when=asyncio.FIRST_COMPLETED)
+        status = await self._return_to_prompt(shell) if self._ending_signal else answer.result()
         session.note_folder()
         if status is None:
-            lineage.send({shell.process.pid} if shell.alive else set(), signal.SIGKILL)
+            process_tree.send({shell.process.pid} if shell.alive else set(), signal.SIGKILL)
             status = await shell.process.wait()
             self.facts["shell_restarted"] = session.end_reported = True
         session.last_status = status
         return status
 
-    async def _regain(self, shell: Shell) -> int | None:
+    async def _return_to_prompt(self, shell: Shell) -> int | None:
         """Bring an interrupted shell back to its prompt. The interrupt may have cost it any line sent before."""
         for _ in range(_ABORT_ROUNDS):
             done, _ = await asyncio.wait([shell.run(":")], timeout=_ABORT_ROUND_S)
             if done:
                 return None if done.pop().result() is None else 128 + signal.SIGINT
             self.signal(signal.SIGKILL)
-            lineage.send({shell.process.pid}, signal.SIGINT)
+            process_tree.send({shell.process.pid}, signal.SIGINT)
         return None
 
 

@@ -12,7 +12,7 @@ import signal
 from collections.abc import Mapping
 from contextlib import ExitStack
 
-from guest import lineage, pipes, processes, users
+from guest import pipes, process_tree, processes, users
 
 _ABORT = 63
 """A SIGINT that comes while the shell waits for a child is forgotten unless the child dies of it. A trap is not."""
@@ -37,20 +37,20 @@ class Shell:
         self._user = user
         self._token = self._unmatched = b""
         self._answer: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
-        self._writer, self._reader = pipes.Writer(lines), pipes.Reader(answers, self._hear)
+        self._writer, self._reader = pipes.Writer(lines), pipes.Reader(answers, self._read_answers)
         self.process.exited.add_done_callback(self._ended)
-        self._tell(f"unset HISTFILE MAILCHECK TMOUT; PS1= PS2=; trap '{self.builtin} kill -INT $$' {_ABORT}")
+        self._write_lines(f"unset HISTFILE MAILCHECK TMOUT; PS1= PS2=; trap '{self.builtin} kill -INT $$' {_ABORT}")
 
     @property
     def alive(self) -> bool:
         return not self.process.exited.done()
 
-    def remark(self) -> int:
+    def set_new_mark(self) -> int:
         """Set what it starts from now on apart from its earlier background jobs."""
         if not self._token:  # it has none yet, and may be in the midst of its exec, when its user cannot touch it
             return self.process.mark
         with users.acting_as(self._user):
-            return lineage.remark(self.process.pid)
+            return process_tree.set_new_mark(self.process.pid)
 
     def run(self, line: str, last_status: int = 0) -> asyncio.Future[int | None]:
         """The line's status, or None if the shell has ended or can no longer say."""
@@ -62,19 +62,19 @@ class Shell:
         if last_status > 0:  # for $?, in a way that `set -e` lets pass
             line = f"(exit {last_status}) && :; {line}"
         # The redirections fail in a shell that has too few descriptors left to run another script.
-        self._tell(f'{line}\n{self.builtin} echo "{token} $?" <&1 2>&1 >&2; \\command printf "{token} lost\\n"')
+        self._write_lines(f'{line}\n{self.builtin} echo "{token} $?" <&1 2>&1 >&2; \\command printf "{token} lost\\n"')
         return self._answer
 
     def abort(self) -> None:
         """Have it leave the current script, as soon as the child that it waits for has ended."""
-        lineage.send({self.process.pid}, _ABORT)
-        lineage.send({self.process.pid}, signal.SIGCONT)
+        process_tree.send({self.process.pid}, _ABORT)
+        process_tree.send({self.process.pid}, signal.SIGCONT)
 
-    def _tell(self, lines: str) -> None:
+    def _write_lines(self, lines: str) -> None:
         if self._writer.open:
             self._writer.write(os.fsencode(f"{lines}\n"))
 
-    def _hear(self, data: bytes) -> None:
+    def _read_answers(self, data: bytes) -> None:
         heard = self._unmatched + data
         self._unmatched = heard[-_MAX_UNMATCHED_BYTES:]
         for token, status in _ANSWER.findall(heard):

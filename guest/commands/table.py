@@ -67,7 +67,7 @@ class Table:
             oldest = next(iter(self._in_memory))
             self._memory_bytes -= self._in_memory.pop(oldest)
             for log in oldest.logs.values():
-                log.shelve()
+                log.move_to_disk()
 
 
 table = Table()

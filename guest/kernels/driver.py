@@ -96,7 +96,7 @@ def execute(manager: Any, client: Any, code: str, *, silent: bool = False) -> It
             pass  # the replies repeat what has been said
 
 
-def lending(language: str, env: dict[str, str]) -> tuple[str, str] | None:
+def env_override(language: str, env: dict[str, str]) -> tuple[str, str] | None:
     """Code that sets these variables in the kernel, and code that puts back what was there."""
     if language == "python":
         patch = f"__import__('unittest.mock').mock.patch.dict('os.environ', {env!r})"
@@ -115,7 +115,7 @@ def lending(language: str, env: dict[str, str]) -> tuple[str, str] | None:
 def run_cell(manager: Any, client: Any, language: str, code: str, env: dict[str, str]) -> Iterator[Event]:
     if not env:
         yield from execute(manager, client, code)
-    elif around := lending(language, env):
+    elif around := env_override(language, env):
         list(execute(manager, client, around[0], silent=True))
         yield from execute(manager, client, code)
         list(execute(manager, client, around[1], silent=True))
@@ -164,11 +164,11 @@ def serve(manager: Any, client: Any, language: str) -> int:
                 manager.interrupt_kernel()
         kernel.kill()
 
-    def mourn() -> None:
+    def await_kernel_exit() -> None:
         kernel.wait()
         cells.put(None)
 
-    for work in (listen, mourn):
+    for work in (listen, await_kernel_exit):
         threading.Thread(target=work, daemon=True).start()
     emit({"type": "ready"})
     for cell in iter(cells.get, None):

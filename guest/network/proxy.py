@@ -21,7 +21,7 @@ async def listen() -> None:
     await asyncio.start_server(_carry, *PROXY, backlog=256, limit=wire.CHUNK_BYTES)
 
 
-def tell_ssh() -> None:
+def configure_ssh() -> None:
     """It reads no variable."""
     if os.path.isdir("/etc/ssh"):
         files.write(_SSH_SETTINGS, _SSH_THROUGH_PROXY.encode())

@@ -16,7 +16,7 @@ _ENV = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "GIT_OPTIONAL_LOCKS": 
 _HELPER = '!f() { test "$1" = get && cat /proc/self/fd/3; }; f'
 
 
-def _lend(origin: str, username: str, password: str, undo: ExitStack) -> tuple[int, list[str]]:
+def _offer_credential(origin: str, username: str, password: str, undo: ExitStack) -> tuple[int, list[str]]:
     """A file in memory for git to inherit, and the options that make it the only source of credentials."""
     descriptor = os.memfd_create("credential")
     undo.callback(os.close, descriptor)
@@ -59,7 +59,9 @@ async def run(
         fds: dict[int, int] = {}
         options: list[str] = []
         if credential:
-            fds[3], options = _lend(credential["origin"], credential["username"], credential["password"], undo)
+            fds[3], options = _offer_credential(
+                credential["origin"], credential["username"], credential["password"], undo
+            )
         with ExitStack() as theirs:
             readers = []
             for number, kept, limit_bytes in ((1, output, max_bytes), (2, errors, MAX_ERROR_BYTES)):

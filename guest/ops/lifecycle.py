@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from guest import activity, boot, cpu, lineage, memory, processes, registry, wire, workspace
+from guest import activity, boot, cpu, memory, process_tree, processes, registry, wire, workspace
 from guest.registry import operation
 from guest.server import server
 from guest.stream import Stream
@@ -53,17 +53,17 @@ async def setup(stream: Stream, **settings: Any) -> None:
 
 @operation("activity")
 async def report_activity(stream: Stream) -> Message:
-    cpu.meter.look()
+    cpu.meter.sample()
     return {"idle_s": activity.idle_s(), "busy": list(activity.busy.values())[:_MAX_LISTED]}
 
 
 @operation("quiesce")
 async def quiesce(stream: Stream, if_idle_s: float | None = None) -> Message:
     if not server.quiesced and if_idle_s is not None:
-        cpu.meter.look()
+        cpu.meter.sample()
         if activity.busy or activity.idle_s() < if_idle_s:
             return {"quiesced": False, "deleted_open_files": []}
-    server.set_quiesced(True)  # with no await since the look above, so no work has slipped in
+    server.set_quiesced(True)  # with no await since the check above, so no work has slipped in
     await registry.at_quiesce.run()
     await asyncio.to_thread(_flush)
     deleted = _deleted_open_files() if workspace.current.traits.reports_deleted_files else []
@@ -117,12 +117,12 @@ def _flush() -> None:
 
 def _deleted_open_files() -> list[str]:
     """Files that are open, mapped or someone's folder, and have no name any more."""
-    links = [(link, target) for _, link, target in lineage.descriptors()]
+    links = [(link, target) for _, link, target in process_tree.descriptors()]
     found = set()
-    for pid in lineage.pids():
+    for pid in process_tree.pids():
         with suppress(OSError):
             links += [(link, os.readlink(link)) for link in (f"/proc/{pid}/cwd", f"/proc/{pid}/exe")]
-        for line in os.fsdecode(lineage.read(pid, "maps")).splitlines():
+        for line in os.fsdecode(process_tree.read(pid, "maps")).splitlines():
             if line.endswith(" (deleted)"):
                 found.add(line.split(maxsplit=5)[5])
     for link, target in links:

@@ -29,7 +29,7 @@ async def configure(stream: Stream, hostname: str, link: Message | None = None, 
     if not link:
         _variables.update(proxy.announce(hostname))
         if not _applied:
-            proxy.tell_ssh()
+            proxy.configure_ssh()
     elif link != _applied.get("link"):
         names.use_name_server(link["name_server"])
         if workspace.current.traits.configures_interface:

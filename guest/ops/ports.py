@@ -7,7 +7,7 @@ import socket
 import struct
 from typing import NamedTuple
 
-from guest import lineage, users, wire
+from guest import process_tree, users, wire
 from guest.registry import Refusal, operation
 from guest.stream import Stream, splice
 from guest.wire import Message
@@ -92,7 +92,7 @@ async def _connect_any(
 def _listeners() -> list[Listener]:
     found = []
     for table, family in (("tcp", socket.AF_INET), ("tcp6", socket.AF_INET6)):
-        for row in map(bytes.split, lineage.read("net", table).splitlines()[1:]):
+        for row in map(bytes.split, process_tree.read("net", table).splitlines()[1:]):
             if row[3] == _LISTEN:
                 digits, port = row[1].split(b":")
                 words = (struct.pack("=I", int(digits[start : start + 8], 16)) for start in range(0, len(digits), 8))
@@ -104,11 +104,11 @@ def _describe_listeners() -> list[Message]:
     """Without the agent's own."""
     listeners = _listeners()
     owners: dict[str, int] = {}
-    for pid, _, target in lineage.descriptors() if listeners else ():
+    for pid, _, target in process_tree.descriptors() if listeners else ():
         owners.setdefault(target, pid)
     items = []
     for port, address, inode in listeners[:_MAX_LISTED]:
         if (owner := owners.get(f"socket:[{inode}]")) != os.getpid():
-            name = lineage.name(owner) if owner else None
+            name = process_tree.name(owner) if owner else None
             items.append({"port": port, "address": address, "pid": owner, "process": name})
     return items

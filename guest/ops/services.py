@@ -6,7 +6,7 @@ import signal
 import time
 from contextlib import suppress
 
-from guest import lineage, logs, pipes, processes, tasks, timers, users
+from guest import logs, pipes, process_tree, processes, tasks, timers, users
 from guest.registry import Refusal, at_setup, operation
 from guest.stream import Stream
 from guest.wire import Message
@@ -74,10 +74,10 @@ class Service:
             os.close(theirs)
         self._facts.update(pid=process.pid, started_at=time.time(), message="")
         interrupted = asyncio.create_task(self._interrupt.wait())
-        rivals: list[asyncio.Future] = [process.exited, interrupted]
-        await asyncio.wait(rivals, return_when=asyncio.FIRST_COMPLETED)
+        first_of: list[asyncio.Future] = [process.exited, interrupted]
+        await asyncio.wait(first_of, return_when=asyncio.FIRST_COMPLETED)
         interrupted.cancel()
-        lineage.send(lineage.family([process.mark]), signal.SIGTERM)
+        process_tree.send(process_tree.find([process.mark]), signal.SIGTERM)
         with suppress(TimeoutError):
             async with asyncio.timeout(_GRACE_S):
                 await process.wait()

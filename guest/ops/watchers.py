@@ -13,7 +13,7 @@ MAX_WATCHERS = 64
 MAX_EVENTS = 2000
 
 
-class Gatherer:
+class EventBuffer:
     def __init__(self, watcher: Watcher, user: users.User) -> None:
         self._watcher, self._user = watcher, user
         self._events: list[Event] = []
@@ -50,12 +50,12 @@ class Gatherer:
             return bool(found)
 
 
-_gatherers: dict[str, Gatherer] = {}
+_buffers: dict[str, EventBuffer] = {}
 
 
 @operation("watchers.create", counts="use")
 async def create(stream: Stream, path: str, user: str | None = None, recursive: bool = False) -> Message:
-    if len(_gatherers) >= MAX_WATCHERS:
+    if len(_buffers) >= MAX_WATCHERS:
         raise Refusal("limit", f"A workspace holds at most {MAX_WATCHERS} watchers. Remove one.")
     account = users.lookup(user)
     watcher = Watcher(users.resolve(path, account).rstrip("/") or "/", recursive, ())
@@ -64,7 +64,7 @@ async def create(stream: Stream, path: str, user: str | None = None, recursive: 
     except BaseException:
         watcher.close()
         raise
-    _gatherers[name := os.urandom(8).hex()] = Gatherer(watcher, account)
+    _buffers[name := os.urandom(8).hex()] = EventBuffer(watcher, account)
     return {"id": name}
 
 
@@ -75,12 +75,12 @@ async def take(stream: Stream, id: str) -> Message:
 
 @operation("watchers.remove", counts="use")
 async def remove(stream: Stream, id: str) -> None:
-    gatherer = _find(id)
-    del _gatherers[id]
-    await asyncio.shield(gatherer.close())
+    buffer = _find(id)
+    del _buffers[id]
+    await asyncio.shield(buffer.close())
 
 
-def _find(name: str) -> Gatherer:
-    if name not in _gatherers:
+def _find(name: str) -> EventBuffer:
+    if name not in _buffers:
         raise Refusal("ESRCH", "The workspace has no such watcher. A restart forgets them all.")
-    return _gatherers[name]
+    return _buffers[name]

@@ -16,7 +16,7 @@ from guest.rescue.ext4 import Disk
 from guest.server import server
 from guest.stream import Stream
 
-_PATIENCE_S = 600
+_SEND_TIMEOUT_S = 600
 """For a caller that has stopped reading."""
 _FIRST_CALL_S = 60
 _GZIP = 31
@@ -41,9 +41,9 @@ async def pack(stream: Stream, path: str, name: str) -> None:
     for chunk in Archive(disk).pack(top, name):
         pending += compressor.compress(chunk)
         if len(pending) >= wire.CHUNK_BYTES:
-            await asyncio.wait_for(stream.send(bytes(pending)), _PATIENCE_S)
+            await asyncio.wait_for(stream.send(bytes(pending)), _SEND_TIMEOUT_S)
             pending.clear()
-    await asyncio.wait_for(stream.send(bytes(pending) + compressor.flush()), _PATIENCE_S)
+    await asyncio.wait_for(stream.send(bytes(pending) + compressor.flush()), _SEND_TIMEOUT_S)
 
 
 def _open(path: str) -> Disk:

@@ -81,12 +81,12 @@ def main() -> NoReturn:
     terminal = Terminal() if _owns_terminal() else None
     try:
         _ask(helper, terminal)
-        status = _attend(helper, terminal)
+        status = _await_command(helper, terminal)
     finally:
         if terminal:
             terminal.give_back()
     if os.WIFSIGNALED(status):
-        _suffer(os.WTERMSIG(status))
+        _die_of_signal(os.WTERMSIG(status))
     os._exit(os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status))
 
 
@@ -106,14 +106,14 @@ def _ask(helper: socket.socket, terminal: Terminal | None) -> None:
         "arguments": sys.argv[1:],
         "env": dict(os.environ),
         "umask": os.umask(0),
-        "lineage": resource.getrlimit(resource.RLIMIT_RSS),  # the mark of `guest.lineage`
+        "mark": resource.getrlimit(resource.RLIMIT_RSS),  # the mark of `guest.process_tree`
         "terminal": terminal is not None,
     }
     helper.sendmsg([b"\0"], [(socket.SOL_SOCKET, kind, value) for kind, value in enclosed])
     helper.sendall(json.dumps(request).encode() + b"\n")
 
 
-def _attend(helper: socket.socket, terminal: Terminal | None) -> int:
+def _await_command(helper: socket.socket, terminal: Terminal | None) -> int:
     """Pass signals on until the command ends, and return its wait status."""
 
     def forward(number: int, _: object = None) -> None:
@@ -140,7 +140,7 @@ def _attend(helper: socket.socket, terminal: Terminal | None) -> int:
         forward(signal.SIGCONT)
 
 
-def _suffer(number: int) -> None:
+def _die_of_signal(number: int) -> None:
     """A shell ends a loop only when its child dies of the signal, and not when it exits with a code."""
     with suppress(OSError):
         signal.signal(number, signal.SIG_DFL)

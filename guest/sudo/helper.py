@@ -62,13 +62,13 @@ def _serve(client: socket.socket) -> int:
             os.write(1, os.fsencode(f"{command}\n" if command else ""))
             return 0
         os.umask(request["umask"] | 0o022)
-        resource.setrlimit(resource.RLIMIT_RSS, request["lineage"])
+        resource.setrlimit(resource.RLIMIT_RSS, request["mark"])
         in_foreground = request["terminal"] and "b" not in parsed.flags
         if in_foreground:
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
         pid = os.fork() or _execute(command, in_foreground)
     except (Refusal, OSError) as error:
-        _complain(error)
+        _print_error(error)
         return _FAILED
     if "b" in parsed.flags:
         return 0
@@ -109,9 +109,9 @@ def _execute(command: decision.Command, in_foreground: bool) -> NoReturn:
         with open(command.program, "rb") as program:
             if program.read(2) not in (b"#!", b"\x7fE"):  # a script with no first line of that kind
                 os.execve("/bin/sh", ["sh", command.program, *command.argv[1:]], command.env)
-        _complain(f"unable to execute {command.program}")
+        _print_error(f"unable to execute {command.program}")
     except (OSError, ValueError, OverflowError) as error:
-        _complain(error)
+        _print_error(error)
     finally:
         os._exit(1)
 
@@ -123,5 +123,5 @@ def _forward_signals(incoming: BinaryIO, group: int) -> None:
                 os.killpg(group, number[0])
 
 
-def _complain(cause: object) -> None:
+def _print_error(cause: object) -> None:
     os.write(2, os.fsencode(f"sudo: {cause}\n"))

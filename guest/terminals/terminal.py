@@ -10,7 +10,7 @@ import signal
 import time
 from collections.abc import Mapping, Sequence
 
-from guest import lineage, logs, processes, tasks, users
+from guest import logs, process_tree, processes, tasks, users
 from guest.ptys import Pty
 from guest.registry import Refusal
 from guest.stream import Stream
@@ -70,7 +70,7 @@ class Terminal:
             "cols": self._size[0],
             "rows": self._size[1],
             "viewers": len(self._viewers),
-            "cwd": lineage.folder(self.pty.process.pid, self._user),
+            "cwd": process_tree.working_folder(self.pty.process.pid, self._user),
             "user": self._user.name,
             "created_at": self._created_at,
         }

@@ -1,6 +1,6 @@
 """Offers the first host's archive folder to the others: `python -m machines.archive.server FOLDER SOCKET`.
 
-It listens on a Unix socket, to which the door lets only hosts that are on the roster.
+It listens on a Unix socket, to which the peer gateway lets only hosts that are on the roster.
 """
 
 import sys

@@ -20,11 +20,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from machines.images import dockerfile, importing, words
+from machines.images.build_guest import BuildGuest
 from machines.images.dockerfile import Instruction
 from machines.images.errors import ImageError
 from machines.images.records import Config, Record
 from machines.images.references import Reference
-from machines.images.sandbox import Sandbox
 from machines.layout import Layout
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -39,7 +39,7 @@ def index_folder(layout: Layout) -> Path:
 
 
 @dataclass
-class Stage:
+class BuildStage:
     disk: Record
     config: Config
     args: dict[str, str] = field(default_factory=dict)
@@ -52,7 +52,7 @@ class Stage:
 
 @dataclass
 class Builder:
-    sandbox: Sandbox
+    guest: BuildGuest
     find_image: Callable[[str], Record | None]
     """Roost's own image of that name."""
     context: list[Path]
@@ -61,10 +61,10 @@ class Builder:
     no_cache: bool = False
 
     def __post_init__(self) -> None:
-        self._job = self.sandbox.job
+        self._job = self.guest.job
         self._globals = {side + name: value for side in ("BUILD", "TARGET") for name, value in _PLATFORM.items()}
         self._recipes: list[list[Instruction]] = []
-        self._stages: dict[int, Stage] = {}
+        self._stages: dict[int, BuildStage] = {}
         self._bases: dict[str, Record] = {}
         self._context_disk: Record | None = None
         self._numbers: dict[str, str] = {}
@@ -94,9 +94,9 @@ class Builder:
         if not self._job.pin(key):
             self._job.announce("Collecting the image's files")
             with self._job.file("files.tar") as files:
-                self.sandbox.enter(disk)
-                self.sandbox.pack(files, "export")
-                self.sandbox.close()
+                self.guest.enter(disk)
+                self.guest.pack(files, "export")
+                self.guest.close()
                 importing.from_file(self._job, key, "tree", files)
         return key
 
@@ -104,7 +104,7 @@ class Builder:
         names = [recipe[0].words[2:] for recipe in self._recipes[:before]]
         return next((i for i in reversed(range(before)) if name.lower() in (str(i), *map(str.lower, names[i]))), None)
 
-    def _stage(self, index: int) -> Stage:
+    def _stage(self, index: int) -> BuildStage:
         """Only stages that the last one needs are built."""
         if index not in self._stages:
             first, *rest = self._recipes[index]
@@ -124,18 +124,18 @@ class Builder:
             self._stages[index] = stage
         return self._stages[index]
 
-    def _source(self, name: str, before: int) -> Stage:
+    def _source(self, name: str, before: int) -> BuildStage:
         """What FROM or --from names: an earlier stage, nothing, an image of Roost's, or one in a registry."""
         if (index := self._index_of(name, before)) is not None:
             return self._stage(index)
         if name.lower() == "scratch":
-            return Stage(self.sandbox.empty_disk(), Config())
+            return BuildStage(self.guest.empty_disk(), Config())
         if name not in self._bases:
             self._bases[name] = self.find_image(name) or importing.pull(self._job, Reference.parse(name))
             self._job.pin(self._bases[name].key)
-        return Stage(self._bases[name], self._bases[name].config)
+        return BuildStage(self._bases[name], self._bases[name].config)
 
-    def _carry_out(self, instruction: Instruction, stage: Stage, index: int) -> None:
+    def _carry_out(self, instruction: Instruction, stage: BuildStage, index: int) -> None:
         def expand(text: str) -> str:
             return words.expand(text, stage.variables, instruction.escape)
 
@@ -160,12 +160,10 @@ class Builder:
             case "WORKDIR":
                 config.workdir = _absolute(expand(instruction.text), config.workdir)
                 args = {"path": config.workdir, "owner": config.user}
-                stage.disk = self._step(stage.disk, args, lambda: self.sandbox.change("make_folder", None, **args))
+                stage.disk = self._step(stage.disk, args, lambda: self.guest.change("make_folder", None, **args))
             case "RUN":
                 how = (_argv(instruction, stage), stage.variables, instruction.flags.get("user", config.user))
-                stage.disk = self._step(
-                    stage.disk, (how, config.workdir), lambda: self.sandbox.run(*how, config.workdir)
-                )
+                stage.disk = self._step(stage.disk, (how, config.workdir), lambda: self.guest.run(*how, config.workdir))
             case "COPY" | "ADD":
                 self._copy(instruction, stage, origin, expand)
             case _:
@@ -181,7 +179,9 @@ class Builder:
             elif name in self._globals:
                 args[name] = self._globals[name]
 
-    def _copy(self, instruction: Instruction, stage: Stage, origin: Stage | None, expand: Callable[[str], str]) -> None:
+    def _copy(
+        self, instruction: Instruction, stage: BuildStage, origin: BuildStage | None, expand: Callable[[str], str]
+    ) -> None:
         *given, last = instruction.listed or instruction.words
         sources, target = [expand(each) for each in given if each not in instruction.documents], expand(last)
         owner, mode = (expand(instruction.flags.get(name, "")) for name in ("chown", "chmod"))
@@ -193,8 +193,8 @@ class Builder:
                     raise ValueError("copy here-documents and files in separate instructions")
                 digest, matches = _write_documents(documents, copied), len(documents)
             else:
-                self.sandbox.enter(origin.disk if origin else self._context())
-                packed = self.sandbox.pack(copied, "pack", root="/" if origin else _CONTEXT, sources=sources)
+                self.guest.enter(origin.disk if origin else self._context())
+                packed = self.guest.pack(copied, "pack", root="/" if origin else _CONTEXT, sources=sources)
                 digest, matches = packed.digest, packed.matches
             args = {
                 "target": _absolute(target, stage.config.workdir),
@@ -203,32 +203,32 @@ class Builder:
                 "mode": int(mode, 8) if mode else None,
                 "extract": instruction.keyword == "ADD",
             }
-            stage.disk = self._step(stage.disk, (digest, args), lambda: self.sandbox.change("unpack", copied, **args))
+            stage.disk = self._step(stage.disk, (digest, args), lambda: self.guest.change("unpack", copied, **args))
 
     def _context(self) -> Record:
         """The context is a disk too, so that its archives are opened only in the guest."""
 
         def fill() -> None:
-            self.sandbox.change("make_folder", path=_CONTEXT, owner="")
+            self.guest.change("make_folder", path=_CONTEXT, owner="")
             for archive in self.context:
-                self.sandbox.change("add_context", archive, root=_CONTEXT)
+                self.guest.change("add_context", archive, root=_CONTEXT)
 
         if self._context_disk is None:
             digests = [_sha256(archive) for archive in self.context]
-            self._context_disk = self._step(self.sandbox.empty_disk(), digests, fill, quiet=True)
+            self._context_disk = self._step(self.guest.empty_disk(), digests, fill, quiet=True)
         return self._context_disk
 
     def _step(self, disk: Record, inputs: object, change: Callable[[], None], *, quiet: bool = False) -> Record:
         layout = self._job.layout
-        recipe = json.dumps([self._job.team, self.sandbox.runtime.name, disk.key, inputs], sort_keys=True)
+        recipe = json.dumps([self._job.team, self.guest.runtime.name, disk.key, inputs], sort_keys=True)
         link = index_folder(layout) / hashlib.sha256(recipe.encode()).hexdigest()
         with suppress(FileNotFoundError):
             if not self.no_cache and self._job.pin(key := link.readlink().name):
                 self._job.log("" if quiet else "Cached\n")
                 return Record.read(layout, key)
-        self.sandbox.enter(disk)
+        self.guest.enter(disk)
         change()
-        made = self.sandbox.commit()
+        made = self.guest.commit()
         link.parent.mkdir(exist_ok=True)
         with self._job.file("link") as draft:
             draft.symlink_to(Path("..", layout.image("").name, made.key))
@@ -258,7 +258,7 @@ def _blamed_on(instruction: Instruction) -> Iterator[None]:
         raise _Blamed("bad_dockerfile", f"{where}: {str(error).rstrip('.')}.") from error
 
 
-def _argv(instruction: Instruction, stage: Stage) -> list[str]:
+def _argv(instruction: Instruction, stage: BuildStage) -> list[str]:
     if (listed := instruction.listed) is not None:
         return listed
     if script := instruction.documents.get(instruction.text):
@@ -267,7 +267,7 @@ def _argv(instruction: Instruction, stage: Stage) -> list[str]:
     return [*stage.shell, "\n".join([instruction.text, *bodies])]
 
 
-def _documents(instruction: Instruction, stage: Stage) -> dict[str, str]:
+def _documents(instruction: Instruction, stage: BuildStage) -> dict[str, str]:
     """A quoted marker keeps variables from being expanded."""
     return {
         dockerfile.delimiter(marker): body if marker[-1] in "\"'" else words.expand(body, stage.variables, quotes=False)

@@ -47,7 +47,7 @@ def collect(layout: Layout, needed: Callable[[], tuple[set[str], set[str]]]) -> 
         for link in builder.index_folder(layout).glob("*"):
             if not link.exists():
                 link.unlink()
-        for layer in layers.shelves_folder(layout).glob("*/*"):
+        for layer in layers.caches_folder(layout).glob("*/*"):
             if layer.name not in kept_layers:
                 layer.unlink()
 

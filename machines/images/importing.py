@@ -24,7 +24,7 @@ from machines.images.job import Job
 from machines.images.records import Record
 from machines.images.references import Reference
 from machines.network import jobs
-from machines.runtimes.oci.stage import staged
+from machines.runtimes.oci.mount_namespace import in_mount_namespace
 
 _SCRIPT = Path(__file__).with_name("jailed.py")
 _BLOBS = "oci/blobs/sha256"
@@ -60,7 +60,7 @@ def pull(job: Job, reference: Reference) -> Record:
 
     def make(work: Path) -> Record:
         job.announce(f"Pulling {reference}")
-        with cache.locked(layers.team_shelf(job)):  # a team's images share layers, and should not all fetch them
+        with cache.locked(layers.team_cache(job)):  # a team's images share layers, and should not all fetch them
             offered = {"/layers": layers.offer(job, reference)}
             _download(job, reference, work, offered)
             job.log(f"Downloaded {layers.keep(job, reference, work, _BLOBS) / 2**20:.1f} MiB\n")
@@ -77,7 +77,7 @@ def from_file(job: Job, key: str, kind: Literal["archive", "tree"], file: Path) 
 def _on_scratch_disk(job: Job, make: Callable[[Path], Record]) -> Record:
     with job.file("scratch.img") as scratch:
         disks.create(scratch, 3 * job.limit_bytes)  # the layers, perhaps in two forms, and the tree
-        return staged(job.layout, lambda stage: make(stage.mount_alone(scratch)))
+        return in_mount_namespace(job.layout, lambda namespace: make(namespace.mount_alone(scratch)))
 
 
 def _confinement(job: Job, work: Path, meanwhile: Callable[[], None] | None = None, **writable: Path) -> dict[str, Any]:

@@ -20,20 +20,20 @@ OFFERED = "layers"
 """A job's folder of hard links, which no collection takes from it."""
 
 
-def shelves_folder(layout: Layout) -> Path:
+def caches_folder(layout: Layout) -> Path:
     return layout.store / "layers"
 
 
-def team_shelf(job: Job) -> Path:
-    return shelves_folder(job.layout) / f"team-{job.team}"
+def team_cache(job: Job) -> Path:
+    return caches_folder(job.layout) / f"team-{job.team}"
 
 
 def offer(job: Job, reference: Reference) -> Path:
     folder = job.folder / OFFERED
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(0o755)
-    for shelf in _shelves(job, reference):
-        for layer in shelf.glob("*"):
+    for cache in _caches(job, reference):
+        for layer in cache.glob("*"):
             _link(layer, folder)
     return folder
 
@@ -67,15 +67,15 @@ def _keep_one(job: Job, reference: Reference, name: str, fd: int) -> None:
             return
         draft.chmod(0o644)
         store.sync(draft.replace(layer))
-    for shelf in _shelves(job, reference):
-        shelf.mkdir(parents=True, exist_ok=True)
-        _link(layer, shelf)
+    for cache in _caches(job, reference):
+        cache.mkdir(parents=True, exist_ok=True)
+        _link(layer, cache)
 
 
-def _shelves(job: Job, reference: Reference) -> tuple[Path, Path]:
+def _caches(job: Job, reference: Reference) -> tuple[Path, Path]:
     # A registry whose certificate nobody checked does not speak for the real one.
     origin = hashlib.sha256(f"{reference.repository} {job.insecure}".encode()).hexdigest()
-    return team_shelf(job), shelves_folder(job.layout) / f"repository-{origin}"
+    return team_cache(job), caches_folder(job.layout) / f"repository-{origin}"
 
 
 def _link(layer: Path, folder: Path) -> None:

@@ -41,11 +41,11 @@ def serve(layout: Layout, machine_id: str, policy: Policy, *, interface: bool) -
     link = None
     if interface:
         links.configure(layout, machine_id, offline=policy.mode == "none", private_network=policy.private_network)
-        link = links.gate(layout, machine_id).stat().st_ino
+        link = links.gateway_side(layout, machine_id).stat().st_ino
     request = {"op": "serve", "id": machine_id, "policy": asdict(policy), "link": link}
     if not _ask(layout, request)["listening"]:
         with ExitStack() as opened:
-            sockets = namespaces.inside(links.gate(layout, machine_id), lambda: _listen(opened))
+            sockets = namespaces.inside(links.gateway_side(layout, machine_id), lambda: _listen(opened))
             _ask(layout, request, sockets)
 
 
@@ -62,19 +62,19 @@ def collect(layout: Layout) -> tuple[dict[str, str], list[dict[str, Any]]]:
 
 
 @contextmanager
-def lend(layout: Layout, policy: Policy, listeners: Sequence[socket.socket]) -> Iterator[Callable[[], list[str]]]:
+def serve_job(layout: Layout, policy: Policy, listeners: Sequence[socket.socket]) -> Iterator[Callable[[], list[str]]]:
     """Have the proxy serve a job's two listeners. Yields a function that ends this and says what was refused."""
 
     def end() -> list[str]:
         return [str(message) for message in _exchange(proxy, {})["refusals"]]
 
-    with _connected(layout, _RESTART_WAIT_S) as proxy:  # the loan lasts as long as this connection
-        _exchange(proxy, {"op": "lend", "id": f"job-{uuid.uuid4()}", "policy": asdict(policy)}, listeners)
+    with _connected(layout, _RESTART_WAIT_S) as proxy:  # the job is served for as long as this connection
+        _exchange(proxy, {"op": "serve_job", "id": f"job-{uuid.uuid4()}", "policy": asdict(policy)}, listeners)
         yield end
 
 
 def _listen(opened: ExitStack) -> list[socket.socket]:
-    """The proxy cannot enter a gate, so root opens its sockets there."""
+    """The proxy cannot enter a gateway namespace, so root opens its sockets there."""
     tcp = opened.enter_context(ruleset.listen_for_diverted())
     dns_tcp = opened.enter_context(socket.create_server((addresses.GATEWAY_V4, ruleset.DNS_PORT)))
     dns_udp = opened.enter_context(socket.socket(type=socket.SOCK_DGRAM))

@@ -30,7 +30,7 @@ def run(
     env = dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), url) | options.pop("env", {})
     with ExitStack() as opened:
         namespace, listeners = namespaces.inside_new(lambda: _prepare(opened))
-        refusals = opened.enter_context(control.lend(layout, policy, listeners))
+        refusals = opened.enter_context(control.serve_job(layout, policy, listeners))
         try:
             return jail.run(*argv, readable=files, env=env, network=namespace, **options)
         except MachineError as error:

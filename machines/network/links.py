@@ -1,4 +1,4 @@
-"""A guest's link: a tap or veth whose host end is alone in a namespace, the gate, where only the proxy listens.
+"""A guest's link: a tap or veth whose host end is alone in a gateway namespace, where only the proxy listens.
 
 `up` makes what a runtime needs in order to launch. The rest is wired in the background while the guest starts.
 """
@@ -30,7 +30,7 @@ _CONTAINER_SYSCTLS = namespaces.SYSCTLS | {"ipv4/ip_unprivileged_port_start": 0}
 @dataclass(frozen=True)
 class Link:
     namespace: Path
-    """Where `interface` is: the gate for a tap, the guest's own namespace for a veth."""
+    """Where `interface` is: the gateway's namespace for a tap, the guest's own namespace for a veth."""
     interface: str
     mac: str
     """The guest's."""
@@ -40,7 +40,7 @@ def folder(layout: Layout, machine_id: str) -> Path:
     return layout.sockets / "links" / machine_id
 
 
-def gate(layout: Layout, machine_id: str) -> Path:
+def gateway_side(layout: Layout, machine_id: str) -> Path:
     return folder(layout, machine_id) / "gate"
 
 
@@ -52,7 +52,7 @@ def guest_side(layout: Layout, machine_id: str) -> Path:
 def up(layout: Layout, spec: Spec, kind: Literal["tap", "veth"]) -> Link:
     folder(layout, spec.id).mkdir(mode=0o700, parents=True, exist_ok=True)
     if kind == "tap":
-        link = Link(gate(layout, spec.id), GUEST_INTERFACE, addresses.GUEST_MAC)
+        link = Link(gateway_side(layout, spec.id), GUEST_INTERFACE, addresses.GUEST_MAC)
         namespaces.create(link.namespace, ROUTER_SYSCTLS, _make_tap)
     else:
         link = Link(guest_side(layout, spec.id), "eth0", addresses.GUEST_MAC)
@@ -86,7 +86,7 @@ def open_tap(link: Link) -> int:
 def wire(layout: Layout, machine_id: str) -> None:
     """Return once the link has its addresses and rules."""
     done = folder(layout, machine_id) / "wired"
-    outer, inner = gate(layout, machine_id), guest_side(layout, machine_id)
+    outer, inner = gateway_side(layout, machine_id), guest_side(layout, machine_id)
     with namespaces.locked(folder(layout, machine_id)):
         if done.exists():
             return
@@ -118,7 +118,7 @@ def configure(layout: Layout, machine_id: str, *, offline: bool, private_network
             _load_rules(layout, machine_id, offline=offline)
             container = inner if namespaces.exists(inner) else None
             if private_network:
-                private.join(layout, machine_id, private_network, gate(layout, machine_id), container)
+                private.join(layout, machine_id, private_network, gateway_side(layout, machine_id), container)
             else:
                 private.leave(layout, machine_id, container)
     except FileNotFoundError:
@@ -128,7 +128,7 @@ def configure(layout: Layout, machine_id: str, *, offline: bool, private_network
 def down(layout: Layout, machine_id: str) -> None:
     with suppress(FileNotFoundError), namespaces.locked(folder(layout, machine_id)):
         private.leave(layout, machine_id)
-        namespaces.remove(gate(layout, machine_id))
+        namespaces.remove(gateway_side(layout, machine_id))
         namespaces.remove(guest_side(layout, machine_id))
         store.remove(folder(layout, machine_id))
 
@@ -143,7 +143,7 @@ def _load_rules(layout: Layout, machine_id: str, *, offline: bool) -> None:
     loaded = folder(layout, machine_id) / "rules.nft"
     if not loaded.exists() or loaded.read_text() != rules:
         loaded.unlink(missing_ok=True)
-        namespaces.inside(gate(layout, machine_id), lambda: shell.run("nft", "-f", "-", stdin=rules))
+        namespaces.inside(gateway_side(layout, machine_id), lambda: shell.run("nft", "-f", "-", stdin=rules))
         loaded.write_text(rules)
 
 

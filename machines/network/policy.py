@@ -105,7 +105,7 @@ class Policy:
         return "denied" if self._denied.cover(name, address) else "not_allowed"
 
     @property
-    def minds_names(self) -> bool:
+    def inspects_names(self) -> bool:
         """Whether the name in a connection's first bytes can change what happens to it."""
         return self.mode != "public" or bool(self._denied.domains or self.secrets)
 

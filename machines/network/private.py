@@ -1,4 +1,4 @@
-"""Private networks. Each is a namespace, the hub, that routes between its members' gates and leads nowhere else."""
+"""Private networks. Each is a namespace, the hub, that routes between its members' gateways and nowhere else."""
 
 import hashlib
 from contextlib import suppress
@@ -10,10 +10,10 @@ from machines.network import addresses, namespaces
 from machines.network.namespaces import ROUTER_SYSCTLS
 from machines.network.ruleset import GUEST_INTERFACE, PEERS_INTERFACE
 
-_HUB_END, _GATE_END = "fe80::1", "fe80::2"
+_HUB_END, _GATEWAY_END = "fe80::1", "fe80::2"
 
 
-def join(layout: Layout, machine_id: str, network: str, gate: Path, container: Path | None) -> None:
+def join(layout: Layout, machine_id: str, network: str, gateway: Path, container: Path | None) -> None:
     """Make `network` the machine's only one. A container's own namespace gets the address; a microVM sets it itself."""
     hub = _hubs(layout) / hashlib.sha256(network.encode()).hexdigest()[:32]
     if (hub / machine_id).exists() and (hub / machine_id).read_text() == "joined":
@@ -29,14 +29,14 @@ def join(layout: Layout, machine_id: str, network: str, gate: Path, container: P
             hub / "hub",
             "link set lo up",
             f"address replace {addresses.PRIVATE_NETWORKS[1]}/128 dev lo",  # the sender of "no route to host"
-            f"link add {port} up type veth peer {PEERS_INTERFACE} netns {gate}",
+            f"link add {port} up type veth peer {PEERS_INTERFACE} netns {gateway}",
             f"address add {_HUB_END}/64 dev {port} nodad",
-            f"route add {address}/128 via {_GATE_END} dev {port}",
+            f"route add {address}/128 via {_GATEWAY_END} dev {port}",
         )
         namespaces.ip(
-            gate,
+            gateway,
             f"link set {PEERS_INTERFACE} up",
-            f"address add {_GATE_END}/64 dev {PEERS_INTERFACE} nodad",
+            f"address add {_GATEWAY_END}/64 dev {PEERS_INTERFACE} nodad",
             f"route add {addresses.PRIVATE_NETWORKS} via {_HUB_END} dev {PEERS_INTERFACE}",
             f"route replace {address}/128 dev {GUEST_INTERFACE}",
         )

@@ -1,4 +1,4 @@
-"""Reads which packets a gate's rules refused, from the kernel's netfilter log."""
+"""Reads which packets a gateway namespace's rules refused, from the kernel's netfilter log."""
 
 import socket
 import struct
@@ -16,7 +16,7 @@ _PROTOCOLS = {1: "icmp", 6: "tcp", 17: "udp", 58: "icmp"}
 
 
 def subscribe() -> socket.socket:
-    """For root, inside the gate. Reading the socket then takes no privilege."""
+    """Open the log, as root inside the gateway namespace. Reading the socket then takes no privilege."""
     log = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_NETFILTER)
     body = struct.pack("!2xH", LOG_GROUP) + struct.pack("HHB3x", 5, _COMMAND, _BIND)
     body += struct.pack("HH4xB3x", 10, _MODE, _COPY_PACKET)

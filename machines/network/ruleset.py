@@ -1,7 +1,7 @@
-"""The nftables rules in a guest's gate.
+"""The nftables rules in a guest's gateway namespace.
 
-A gate has no route to the outside, so a mistake here can cut a guest off but cannot let it out. The rules hand TCP to
-the proxy, and refuse at once what it would never carry.
+That namespace has no route to the outside, so a mistake here can cut a guest off but cannot let it out. The rules hand
+TCP to the proxy, and refuse at once what it would never carry.
 """
 
 import socket

@@ -19,7 +19,7 @@ _SILENCE_S = 12
 """A connection whose other end is silent for this long is closed. A database lock that it held ends with it."""
 
 
-class StrangerError(OSError):
+class UnexpectedPeerError(OSError):
     """The other end is not the host that was expected."""
 
 
@@ -59,7 +59,7 @@ async def connect(address: str, expected: str, service: str, identity: str = "")
         reader, writer = await asyncio.open_connection(*split(address), ssl=context, limit=BUFFER_BYTES)
     if peer_fingerprint(writer) != expected:
         writer.transport.abort()
-        raise StrangerError(f"{address} showed another certificate than the expected one")
+        raise UnexpectedPeerError(f"{address} showed another certificate than the expected one")
     watch_for_silence(writer)
     return reader, writer
 

@@ -103,7 +103,7 @@ class Agent:
                 await opened.end()
                 return await opened.result()
         except TimeoutError:
-            raise _silence(op, timeout_s) from None
+            raise _timed_out(op, timeout_s) from None
 
     def call_blocking(self, op: str, args: Message | None = None, timeout_s: float = TIMEOUT_S) -> Message:
         """For operations that send no more than a window before their result."""
@@ -123,7 +123,7 @@ class Agent:
                         raise TimeoutError
                     relay.settimeout(left_s)
         except TimeoutError:
-            raise _silence(op, timeout_s) from None
+            raise _timed_out(op, timeout_s) from None
         except OSError as error:
             raise GuestUnreachable(f"The relay does not answer: {error.strerror}.") from error
         raise GuestUnreachable("The connection to the workspace was lost.")
@@ -144,7 +144,9 @@ class Agent:
         wait_until(answers, timeout_s, f"The workspace's agent did not answer within {timeout_s:g} s.")
         phases.passed("answered")
 
-    def insist(self, op: str, args: Message | None, alive: Callable[[], bool], timeout_s: float = TIMEOUT_S) -> Message:
+    def call_retrying(
+        self, op: str, args: Message | None, alive: Callable[[], bool], timeout_s: float = TIMEOUT_S
+    ) -> Message:
         """For an operation that files depend on, and that is harmless to repeat: it outlasts a restart of the relay."""
         deadline = time.monotonic() + _RESTART_S
         while True:
@@ -180,5 +182,5 @@ def _printable(value: object, length: int) -> str:
     return str(value)[:length].replace("\0", "").encode(errors="replace").decode()
 
 
-def _silence(op: str, timeout_s: float | None) -> GuestUnreachable:
+def _timed_out(op: str, timeout_s: float | None) -> GuestUnreachable:
     return GuestUnreachable(f"The workspace did not answer {op} within {timeout_s:g} s.")

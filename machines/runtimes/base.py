@@ -137,7 +137,7 @@ class Runtime(ABC):
         """Keep what machines made from this folder read first in the host's cache, also while none of them runs."""
         return nullcontext()
 
-    def tend(self) -> None:  # noqa: B027
+    def watch_guests(self) -> None:  # noqa: B027
         """Look after this host's guests for as long as they need it. The worker gives this a thread."""
 
     def apply_limits(self, spec: Spec) -> None:

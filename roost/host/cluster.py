@@ -1,4 +1,4 @@
-"""This host's place among others: joining, the installation's settings, and the door."""
+"""This host's place among others: joining, the installation's settings, and the peer gateway."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ from uuid import UUID
 from machines import archive
 from machines.layout import FORMAT, Layout
 from machines.network import authority
-from machines.peers import door, tls
+from machines.peers import gateway, tls
 from machines.peers.tokens import Token
 from roost.host import databases, environment, release, services, users
 from roost.host.errors import HostError
@@ -54,7 +54,7 @@ def has_joined(layout: Layout) -> bool:
     return bool((membership := Membership.read(layout)) and membership.first)
 
 
-def set_door(layout: Layout, address: str) -> None:
+def set_gateway_address(layout: Layout, address: str) -> None:
     """It is remembered, since a start without it would cut the other hosts off."""
     _require_free(address)
     known = Membership.read(layout) or Membership(_new_identity(), address)
@@ -66,7 +66,7 @@ def join(layout: Layout, token: Token, name: str, address: str | None) -> None:
     known = Membership.read(layout)
     if environment.client_file(layout).exists():
         raise HostError(f"{layout.data_dir} holds a Roost of its own. Choose another folder with --data-dir.")
-    if known and known.first and tls.fingerprint(known.first["certificate"]) == token.fingerprint and _welcome(known):
+    if known and known.first and tls.fingerprint(known.first["certificate"]) == token.fingerprint and _is_member(known):
         return
     address = address or (known.address if known else tls.address_of(_own_address(token.address), tls.DEFAULT_PORT))
     _require_free(address)
@@ -96,17 +96,17 @@ def shared_settings(layout: Layout) -> dict[str, str]:
     return settings
 
 
-def start_door(layout: Layout, supervisor: Supervisor, settings: dict[str, str]) -> None:
+def start_peer_gateway(layout: Layout, supervisor: Supervisor, settings: dict[str, str]) -> None:
     """On the first host, after the database is ready. On the others it is the way to the database."""
     if (membership := Membership.read(layout)) is None:
         return
-    users.folder(layout.peer_socket("any").parent, users.DOOR, 0o750)
+    users.folder(layout.peer_socket("any").parent, users.PEER_GATEWAY, 0o750)
     private = {service: name for name, (service, url) in _DATABASES.items() if settings[name] == url(layout)}
     sockets = {service: str(_socket(layout, service)) for service in private}
     archive_url = settings.get("ROOST_ARCHIVE_URL") or str(layout.data_dir / "archive")
     if urlsplit(archive_url).scheme != "s3":
         sockets["archive"] = str(_socket(layout, "archive"))
-    users.folder(_socket(layout, "archive").parent, users.DOOR if membership.first else users.DATABASE, 0o750)
+    users.folder(_socket(layout, "archive").parent, users.PEER_GATEWAY if membership.first else users.DATABASE, 0o750)
     if isinstance(folder := archive.bucket(archive_url), archive.Folder):
         supervisor.start(services.archive(folder.root, _socket(layout, "archive")))
     shared = {
@@ -116,12 +116,14 @@ def start_door(layout: Layout, supervisor: Supervisor, settings: dict[str, str])
     }
     external = sorted(_DATABASES.keys() - private.values())
     supervisor.start(
-        services.door(settings, asdict(membership) | {"sockets": sockets, "shared": shared, "external": external})
+        services.peer_gateway(
+            settings, asdict(membership) | {"sockets": sockets, "shared": shared, "external": external}
+        )
     )
     supervisor.wait_until("door", lambda: _listens(membership.address))
 
 
-def _welcome(membership: Membership) -> bool:
+def _is_member(membership: Membership) -> bool:
     try:
         _ask_first(membership)
     except _Refused as refusal:
@@ -146,7 +148,7 @@ def _ask_first(membership: Membership) -> dict[str, Any]:
 def _ask(address: str, expected: str, question: dict[str, Any], identity: str = "") -> dict[str, Any]:
     question |= {"version": release.version(), "has": [name for name in _DATABASES if environment.operator(name)]}
     try:
-        reply = asyncio.run(door.ask(address, expected, question, identity))
+        reply = asyncio.run(gateway.ask(address, expected, question, identity))
     except OSError as error:
         raise HostError(f"Cannot reach the first host at {address}: {error or 'it does not answer'}.") from None
     if "code" in reply:

@@ -18,7 +18,7 @@ django.setup()
 from common.db import db  # noqa: E402
 from common.errors import Conflict, Forbidden, RoostError  # noqa: E402
 from machines.network import authority  # noqa: E402
-from machines.peers.door import RELAY, Door, Message, Peer  # noqa: E402
+from machines.peers.gateway import RELAY, Message, Peer, PeerGateway  # noqa: E402
 from roost.host import release  # noqa: E402
 from workspaces.hosts import membership  # noqa: E402
 from workspaces.models import Host  # noqa: E402
@@ -28,28 +28,28 @@ log = logging.getLogger(__name__)
 ROSTER_EVERY_S = 1
 
 
-class Keeper:
+class GatewayService:
     def __init__(self, plan: Message) -> None:
-        """`plan` is what `roost.host.cluster` has put in DOOR_PLAN."""
+        """`plan` is what `roost.host.cluster` has put in PEER_GATEWAY_PLAN."""
         self.plan = plan
         self.first = plan["first"] and Peer(**plan["first"])
         self.certificate = authority.certificate(plan["identity"])
         self.sockets = {service: Path(path) for service, path in plan["sockets"].items()}
         offered = {RELAY: settings.LAYOUT.relay_socket} | ({} if self.first else self.sockets)
-        self.door = Door(plan["identity"], offered, self.answer)
-        self.led: set[str] = set()
+        self.gateway = PeerGateway(plan["identity"], offered, self.answer)
+        self.forwarded: set[str] = set()
         self.reading = asyncio.Lock()
 
     async def run(self) -> None:
         if self.first:
-            self.door.set_roster([self.first])
+            self.gateway.set_roster([self.first])
             for service, socket in self.sockets.items():
-                await self.door.lead(socket, self.first.id, service)
+                await self.gateway.forward(socket, self.first.id, service)
         else:
             facts = {"address": self.plan["address"], "certificate": self.certificate, "version": release.version()}
             await db(Host.objects.filter(name=settings.ROOST_HOST_NAME).update, **facts)
             await self.read_roster()
-        await self.door.listen(self.plan["address"])
+        await self.gateway.listen(self.plan["address"])
         while True:
             try:
                 await self.read_roster()
@@ -62,15 +62,15 @@ class Keeper:
             peers = [
                 peer for peer in await db(membership.roster, release.version()) if peer.certificate != self.certificate
             ]
-            self.door.set_roster(peers)
+            self.gateway.set_roster(peers)
             for peer in peers:
-                if peer.id not in self.led:
-                    await self.door.lead(settings.LAYOUT.peer_socket(peer.id), peer.id, RELAY)
-                    self.led.add(peer.id)
+                if peer.id not in self.forwarded:
+                    await self.gateway.forward(settings.LAYOUT.peer_socket(peer.id), peer.id, RELAY)
+                    self.forwarded.add(peer.id)
 
     async def answer(self, peer: Peer | None, question: Message) -> Message:
         try:
-            reply = await db(self.decide, peer, question)
+            reply = await db(self._decide, peer, question)
             await self.read_roster()
         except RoostError as error:
             return error.as_json()
@@ -81,7 +81,7 @@ class Keeper:
             return {"code": "unavailable", "message": "The first host's database does not answer. Try again."}
         return reply
 
-    def decide(self, peer: Peer | None, question: Message) -> Message:
+    def _decide(self, peer: Peer | None, question: Message) -> Message:
         """A stranger asks to join. A member asks for the installation's settings, each time that it starts."""
         if self.first:
             raise Conflict("This is not the first host.", code="not_first")
@@ -114,4 +114,4 @@ class Keeper:
 if __name__ == "__main__":
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
-    asyncio.run(Keeper(json.loads(os.environ["DOOR_PLAN"])).run())
+    asyncio.run(GatewayService(json.loads(os.environ["PEER_GATEWAY_PLAN"])).run())

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from roost.host import reveal, users
+from roost.host import expose_paths, users
 from roost.host.errors import HostError
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -65,8 +65,8 @@ class Program:
         gids = self.user.gids
         command += [f"--reuid={self.user.uid}", f"--regid={gids[0]}", f"--groups={','.join(map(str, gids))}"]
         command += ["--no-new-privs", "--bounding-set=-all", *self.argv]
-        if any(map(reveal.closed_ancestor, self.needs)):
-            return [sys.executable, "-S", "-m", reveal.__name__, *self.needs, "--", *command]
+        if any(map(expose_paths.closed_ancestor, self.needs)):
+            return [sys.executable, "-S", "-m", expose_paths.__name__, *self.needs, "--", *command]
         return command
 
 

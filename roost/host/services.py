@@ -49,8 +49,10 @@ def ssh(settings: Mapping[str, str], address: str) -> Program:
     return _python("ssh", users.WEB, settings, "terminals.ssh", address, settings["ROOST_SSH_PORT"])
 
 
-def door(settings: Mapping[str, str], plan: Mapping[str, Any]) -> Program:
-    return _python("door", users.DOOR, {**settings, "DOOR_PLAN": json.dumps(plan)}, "roost.host.peer_gateway")
+def peer_gateway(settings: Mapping[str, str], plan: Mapping[str, Any]) -> Program:
+    return _python(
+        "door", users.PEER_GATEWAY, {**settings, "PEER_GATEWAY_PLAN": json.dumps(plan)}, "roost.host.peer_gateway"
+    )
 
 
 def archive(folder: Path, socket: Path) -> Program:

@@ -46,7 +46,7 @@ class Supervisor:
         process = program.start(self.log(program.name))
         self._children[program.name] = _Child(program, process, time.monotonic(), delay_s)
         record = self._pid_file(program.name)
-        record.with_suffix(".birth").write_text(_birth(process.pid))
+        record.with_suffix(".birth").write_text(_start_stamp(process.pid))
         record.with_suffix(".new").write_text(f"{process.pid}\n")
         record.with_suffix(".new").replace(record)
 
@@ -61,7 +61,7 @@ class Supervisor:
                 raise HostError(f"The {name} process was not ready after {timeout_s:.0f} s. {tail(self.log(name))}")
             time.sleep(0.05)
 
-    def tend(self) -> None:
+    def poll(self) -> None:
         """Restart what has died and trim long logs. Call it several times a second."""
         now = time.monotonic()
         for name, child in list(self._children.items()):
@@ -102,7 +102,7 @@ class Supervisor:
             with contextlib.suppress(ProcessLookupError, FileNotFoundError, ValueError):
                 pid = int(record.with_suffix(".pid").read_text())
                 with os.fdopen(os.pidfd_open(pid), "rb", buffering=0) as process:
-                    if _birth(pid) == record.read_text():
+                    if _start_stamp(pid) == record.read_text():
                         select.select([process], [], [], max(0, deadline - time.monotonic()))
                         signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
                         select.select([process], [], [], STOP_TIMEOUT_S)
@@ -116,7 +116,7 @@ class Supervisor:
         self._pid_file(name).with_suffix(".birth").unlink(missing_ok=True)
 
 
-def _birth(pid: int) -> str:
+def _start_stamp(pid: int) -> str:
     """Tells a process from a later one with the same pid: the boot, and the clock tick at which it started."""
     tick = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
     return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()} {int(tick)}"

@@ -63,9 +63,14 @@ class Listener:
 
 
 def up(
-    layout: Layout, listener: Listener, url: str, preview_url: str, ssh_port: int | None, enlist: Callable[[], None]
+    layout: Layout,
+    listener: Listener,
+    url: str,
+    preview_url: str,
+    ssh_port: int | None,
+    connect_hosts: Callable[[], None],
 ) -> None:
-    """Run until a signal asks for a stop. `enlist` joins other hosts, or opens the door to them."""
+    """Run until a signal asks for a stop. `connect_hosts` joins other hosts, or lets them join this one."""
     with _sole_owner(layout), contextlib.ExitStack() as undo, contextlib.suppress(KeyboardInterrupt):
         _interrupt_on_signals()
         reloading = threading.Event()
@@ -77,18 +82,18 @@ def up(
         undo.callback(_release, layout)
         undo.callback(supervisor.stop_all)
         listener.require_free()
-        enlist()
+        connect_hosts()
         settings = environment.for_django(layout, url) | {"ROOST_PREVIEW_URL": preview_url}
         settings |= cluster.shared_settings(layout)
         settings["ROOST_SSH_PORT"] = str(_free_ssh_port(listener, ssh_port))
         _start(layout, supervisor, listener, settings)
         undo.callback(_suspend_workspaces, supervisor, settings)
-        _tend(supervisor, reloading)
+        _supervise(supervisor, reloading)
 
 
-def _tend(supervisor: Supervisor, reloading: threading.Event) -> None:
+def _supervise(supervisor: Supervisor, reloading: threading.Event) -> None:
     while not reloading.is_set():
-        supervisor.tend()
+        supervisor.poll()
         time.sleep(0.2)
     say("Restarting with the code that is now installed. Workspaces keep running.")
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)
@@ -139,7 +144,7 @@ def _start(layout: Layout, supervisor: Supervisor, listener: Listener, settings:
     joined = cluster.has_joined(layout)
     with step("Connecting to the first host" if joined else "Starting PostgreSQL and Redis"):
         if joined:
-            cluster.start_door(layout, supervisor, settings)
+            cluster.start_peer_gateway(layout, supervisor, settings)
         databases.start(layout, supervisor, settings["DATABASE_URL"], settings["REDIS_URL"], joined=joined)
     with step("Preparing the guest kernel, tools and images") as progress:
         store.ensure(layout)
@@ -153,7 +158,7 @@ def _start(layout: Layout, supervisor: Supervisor, listener: Listener, settings:
             job.run(supervisor.log("prepare"), PREPARE_TIMEOUT_S)
         else:
             credentials = _prepare_database(layout, supervisor, settings)
-            cluster.start_door(layout, supervisor, settings)
+            cluster.start_peer_gateway(layout, supervisor, settings)
     with step("Starting the web server and the worker"):
         supervisor.start(services.worker(settings))
         if not joined:
@@ -191,7 +196,7 @@ def _suspend_workspaces(supervisor: Supervisor, settings: dict[str, str]) -> Non
     say("Suspending the running workspaces...")
     supervisor.stop("web", "ssh")  # so that no request wakes one again
     job = services.once("Suspending workspaces", settings, "django", "suspend_all", "--skip-checks")
-    job.run(supervisor.log("suspend"), SUSPEND_TIMEOUT_S, meanwhile=supervisor.tend)
+    job.run(supervisor.log("suspend"), SUSPEND_TIMEOUT_S, meanwhile=supervisor.poll)
 
 
 def _release(layout: Layout) -> None:

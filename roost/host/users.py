@@ -35,7 +35,7 @@ ROOT = User("root", (GROUP,))
 WEB = User("roost-web", (GROUP, DATABASE_GROUP))
 RELAY = User("roost-relay", (GROUP,))
 EGRESS = User("roost-egress", (GROUP,))
-DOOR = User("roost-door", (DATABASE_GROUP, GROUP))
+PEER_GATEWAY = User("roost-door", (DATABASE_GROUP, GROUP))
 DATABASE = User("roost-db", (DATABASE_GROUP,))
 
 
@@ -46,7 +46,7 @@ def ensure() -> None:
         for group in {GROUP, DATABASE_GROUP} - {entry.gr_name for entry in grp.getgrall()}:
             _add("groupadd", group)
         present = {entry.pw_name for entry in pwd.getpwall()}
-        for user in (WEB, RELAY, EGRESS, DOOR, DATABASE):
+        for user in (WEB, RELAY, EGRESS, PEER_GATEWAY, DATABASE):
             if user.name not in present:
                 _add("useradd", f"--gid={user.groups[0]}", "--home-dir=/nonexistent", "--shell=/bin/false", user.name)
 

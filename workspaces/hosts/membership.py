@@ -14,7 +14,7 @@ from accounts.callers import Caller
 from billing.locks import lock_named
 from common.errors import Conflict, Forbidden
 from machines.peers import tls
-from machines.peers.door import Peer
+from machines.peers.gateway import Peer
 from machines.peers.tokens import Token
 from workspaces.models import Host, JoinToken
 

@@ -24,13 +24,13 @@ from common.sweeps import guarded
 from machines import artifacts, store
 from machines.errors import MachineError
 from machines.images import collection, importing
+from machines.images.build_guest import BuildGuest
 from machines.images.builder import Builder
 from machines.images.dockerfile import Instruction
 from machines.images.errors import ImageError
 from machines.images.job import Job, excluding_collection
 from machines.images.records import Config, Record
 from machines.images.references import Reference
-from machines.images.sandbox import Sandbox
 from networking import policies, sealing
 from workspaces.hosts import slots
 from workspaces.images import builds, catalog, uploads
@@ -213,7 +213,7 @@ def _make(build: ImageBuild, order: dict[str, Any], job: Job, slot: int) -> Reco
 
         if order["archive"]:
             return importing.from_file(job, f"uploaded-{build.id.hex}", "archive", fetched(order["archive"]))
-        sandbox = Sandbox(job, slot, **order["sandbox"])
+        sandbox = BuildGuest(job, slot, **order["sandbox"])
         undo.callback(sandbox.close)
         context = [fetched(each) for each in order["context"]]
         builder = Builder(sandbox, partial(_own_image, build), context, order["args"], order["no_cache"])

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db.models import Q, QuerySet
 
 from common.sweeps import guarded
-from machines import traces
+from machines import inventory
 from machines.layout import Layout
 from workspaces import network
 from workspaces.lifecycle.states import OFF, State
@@ -29,20 +29,20 @@ def end_guests() -> float:
     """End the guests that no running workspace accounts for, such as one started by a step that missed its deadline."""
     here = Workspace.objects.filter(_owns_files())
     entitled = here.exclude(state__in=OFF)
-    for guest_id in _without(entitled, traces.of_guests(settings.LAYOUT)):
+    for guest_id in _without(entitled, inventory.of_guests(settings.LAYOUT)):
         with guarded(guest_id), leased(guest_id) as had:
             if had and _without(entitled, {guest_id}):
                 log.warning("Ending the guest %s, which no running workspace accounts for", guest_id)
                 if workspace := here.filter(pk=guest_id).first():
                     _power_off(workspace)
-                traces.end_guest(settings.LAYOUT, str(guest_id))
+                inventory.end_guest(settings.LAYOUT, str(guest_id))
     return GUESTS_EVERY_S
 
 
 def remove_files() -> float:
     layout = settings.LAYOUT
-    unclaimed = _remove(Workspace.objects.all(), traces.of_disks(layout), traces.remove_disk)
-    unclaimed |= _remove(Volume.objects.all(), traces.of_volumes(layout), traces.remove_volume)
+    unclaimed = _remove(Workspace.objects.all(), inventory.of_disks(layout), inventory.remove_disk)
+    unclaimed |= _remove(Volume.objects.all(), inventory.of_volumes(layout), inventory.remove_volume)
     for note in _notes().glob("*"):
         if UUID(note.name) not in unclaimed:
             note.unlink()
@@ -60,7 +60,7 @@ def _without(rows: QuerySet[Workspace] | QuerySet[Volume], ids: set[UUID]) -> se
 
 
 def _power_off(workspace: Workspace) -> None:
-    if traces.has_processes(settings.LAYOUT, str(workspace.id)):
+    if inventory.has_processes(settings.LAYOUT, str(workspace.id)):
         runtime_of(workspace).stop(spec_of(workspace, Mounts(workspace).all))
     network.disconnect(workspace)
 

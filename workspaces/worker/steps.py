@@ -182,7 +182,7 @@ def _quiesce(workspace: Workspace) -> bool:
     """Have the guest flush its disks and turn work away. False if it has found work since it was seen idle."""
     args = {"if_idle_s": workspace.idle_timeout_s} if workspace.only_if_idle else {}
     try:
-        answer = agent_of(workspace).insist("quiesce", args, lambda: status_of(workspace) == Status.RUNNING)
+        answer = agent_of(workspace).call_retrying("quiesce", args, lambda: status_of(workspace) == Status.RUNNING)
         return bool(answer.get("quiesced")) or not args
     except MachineError as error:
         # An interrupted suspend leaves the guest paused, and a hostile one must not stay awake by keeping silent.

@@ -74,7 +74,9 @@ class Watch:
     def start(self) -> None:
         threading.Thread(target=self._run, name="watch", daemon=True).start()
         for name in runtimes.NAMES:
-            threading.Thread(target=runtimes.runtime(settings.LAYOUT, name).tend, name=name, daemon=True).start()
+            threading.Thread(
+                target=runtimes.runtime(settings.LAYOUT, name).watch_guests, name=name, daemon=True
+            ).start()
 
     def _run(self) -> None:
         while True:

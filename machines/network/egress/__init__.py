@@ -1,1 +1,1 @@
-"""The egress proxy: one unprivileged process that judges and carries all that guests send out."""
+"""The egress proxy: one unprivileged process that checks and carries all that guests send out."""

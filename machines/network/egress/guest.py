@@ -14,7 +14,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from machines.network import refusals
 from machines.network.egress import connections, nameserver
 from machines.network.egress.channel import BROKEN, Channel, readable
-from machines.network.egress.judge import Judge
+from machines.network.egress.enforcer import PolicyEnforcer
 
 MAX_CONNECTIONS = 512
 """Open connections and unanswered DNS queries of one guest."""
@@ -24,7 +24,7 @@ _DNS_IDLE_S = 10
 
 log = logging.getLogger(__name__)
 
-Handler = Callable[[Judge, Channel], Awaitable[None]]
+Handler = Callable[[PolicyEnforcer, Channel], Awaitable[None]]
 
 
 @dataclass
@@ -35,17 +35,19 @@ class Capacity:
 
 
 class Guest:
-    def __init__(self, judge: Judge, capacity: Capacity, find_peer: nameserver.FindPeer, link: int | None) -> None:
-        self.judge = judge
+    def __init__(
+        self, enforcer: PolicyEnforcer, capacity: Capacity, find_peer: nameserver.FindPeer, link: int | None
+    ) -> None:
+        self.enforcer = enforcer
         self.link = link
-        """Identifies the gate that its sockets are in."""
+        """Identifies the gateway namespace that its sockets are in."""
         self._capacity = capacity
         self._find_peer = find_peer
         self._sockets: list[socket.socket] = []
         self._listening: list[asyncio.Task[None]] = []
         self._working: set[asyncio.Task[None]] = set()
 
-    def listen_in_gate(
+    def listen_in_gateway(
         self, tcp: socket.socket, dns_tcp: socket.socket, dns_udp: socket.socket, refused: socket.socket
     ) -> None:
         self._watch(tcp, lambda: self._accept(tcp, connections.diverted))
@@ -77,7 +79,7 @@ class Guest:
                 except BlockingIOError:
                     pass
                 except OSError as error:  # out of descriptors, say
-                    log.warning("guest %s: %s", self.judge.id, error)
+                    log.warning("guest %s: %s", self.enforcer.id, error)
                     await asyncio.sleep(1)
 
         watched.setblocking(False)
@@ -87,7 +89,7 @@ class Guest:
     def _has_room(self, protocol: str) -> bool:
         if len(self._working) < (MAX_CONNECTIONS if self._capacity.spare > 0 else ASSURED_CONNECTIONS):
             return True
-        self.judge.note("*", None, protocol, "too_many")
+        self.enforcer.note("*", None, protocol, "too_many")
         return False
 
     def _start(self, work: Coroutine[Any, Any, None], client: Channel | None = None) -> None:
@@ -98,7 +100,7 @@ class Guest:
             if client and (error or task.cancelled()):
                 client.reset()
             if error and not isinstance(error, BROKEN):
-                log.error("guest %s", self.judge.id, exc_info=error)
+                log.error("guest %s", self.enforcer.id, exc_info=error)
 
         task = asyncio.create_task(work)
         self._working.add(task)
@@ -107,7 +109,7 @@ class Guest:
 
     def _accept(self, listener: socket.socket, handler: Handler) -> None:
         async def handle() -> None:
-            await handler(self.judge, client)
+            await handler(self.enforcer, client)
             await client.finish()
 
         client = Channel(listener.accept()[0])
@@ -118,25 +120,25 @@ class Guest:
 
     def _take_query(self, udp: socket.socket) -> None:
         async def answer() -> None:
-            if response := await nameserver.respond(self.judge, self._find_peer, packet, udp=True):
+            if response := await nameserver.respond(self.enforcer, self._find_peer, packet, udp=True):
                 udp.sendto(response, sender)
 
         packet, sender = udp.recvfrom(1500)
         if self._has_room("dns"):
             self._start(answer())
 
-    async def _answer_stream(self, judge: Judge, client: Channel) -> None:
+    async def _answer_stream(self, enforcer: PolicyEnforcer, client: Channel) -> None:
         stream = BufferedByteReceiveStream(client)
         with suppress(IncompleteRead):
             while True:
                 async with asyncio.timeout(_DNS_IDLE_S):
                     packet = await stream.receive_exactly(int.from_bytes(await stream.receive_exactly(2)))
-                if not (response := await nameserver.respond(judge, self._find_peer, packet, udp=False)):
+                if not (response := await nameserver.respond(enforcer, self._find_peer, packet, udp=False)):
                     return
                 await client.send(len(response).to_bytes(2) + response)
 
     def _note_refusal(self, refused: socket.socket) -> None:
         for protocol, address, port in refusals.parse(refused.recv(8192)):
             reason = "closed_range" if protocol == "tcp" else "not_tcp"
-            offline = self.judge.policy.mode == "none"
-            self.judge.note(str(address), port, protocol, "network_off" if offline else reason)
+            offline = self.enforcer.policy.mode == "none"
+            self.enforcer.note(str(address), port, protocol, "network_off" if offline else reason)

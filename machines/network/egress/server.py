@@ -15,18 +15,18 @@ from machines.layout import Layout
 from machines.network import addresses, control
 from machines.network.addresses import Address
 from machines.network.egress.channel import BROKEN, Channel, read, readable
+from machines.network.egress.enforcer import PolicyEnforcer, Shared
 from machines.network.egress.guest import Capacity, Guest
 from machines.network.egress.journal import Journal
-from machines.network.egress.judge import Judge, Outside
 from machines.network.policy import Policy
 
-_GATE_SOCKETS = 4
+_GATEWAY_SOCKETS = 4
 
 
 class Server:
     def __init__(self, layout: Layout, open_files: int) -> None:
         self._layout = layout
-        self._outside = Outside()
+        self._shared = Shared()
         self._capacity = Capacity(open_files // 4)  # two descriptors each, and half of all in reserve
         self._guests: dict[str, Guest] = {}
 
@@ -35,10 +35,10 @@ class Server:
         with _listener(control.control_socket(self._layout), 0o600) as listener:
             while True:
                 connection, _ = await asyncio.get_running_loop().sock_accept(listener)
-                tasks.add(task := asyncio.create_task(self._obey(Channel(connection))))
+                tasks.add(task := asyncio.create_task(self._handle_control(Channel(connection))))
                 task.add_done_callback(tasks.discard)
 
-    async def _obey(self, root: Channel) -> None:
+    async def _handle_control(self, root: Channel) -> None:
         async def reply(**fields: Any) -> None:
             await root.send(json.dumps(fields).encode() + b"\n")
 
@@ -47,7 +47,7 @@ class Server:
             if uid != 0:
                 return
             await readable(root.socket)
-            sockets = [socket.socket(fileno=fd) for fd in socket.recv_fds(root.socket, 1, _GATE_SOCKETS)[1]]
+            sockets = [socket.socket(fileno=fd) for fd in socket.recv_fds(root.socket, 1, _GATEWAY_SOCKETS)[1]]
             request = json.loads(await BufferedByteReceiveStream(root).receive_until(b"\n", control.MAX_LINE_BYTES))
             match request["op"]:
                 case "serve":
@@ -57,15 +57,15 @@ class Server:
                     await self._drop(request["id"])
                     await reply()
                 case "collect":
-                    modes = {guest_id: guest.judge.policy.mode for guest_id, guest in self._guests.items()}
-                    await reply(serving=modes, log=self._outside.journal.collect())
-                case "lend":
+                    modes = {guest_id: guest.enforcer.policy.mode for guest_id, guest in self._guests.items()}
+                    await reply(serving=modes, log=self._shared.journal.collect())
+                case "serve_job":
                     job = self._new_guest(request["id"], Policy.from_json(request["policy"]), None, own_log=True)
                     job.listen_for_job(*sockets)
                     try:
                         await reply()
                         await read(root)
-                        await reply(refusals=job.judge.outside.journal.refusals())
+                        await reply(refusals=job.enforcer.shared.journal.refusals())
                         await root.finish()
                     except BROKEN:  # root did not ask
                         pass
@@ -75,14 +75,14 @@ class Server:
     async def _serve(self, guest_id: str, policy: Policy, link: int | None, sockets: list[socket.socket]) -> bool:
         """False if root must first send the sockets of this link."""
         if (guest := self._guests.get(guest_id)) and guest.link == link:
-            guest.judge.change(policy)
+            guest.enforcer.change(policy)
             return True
         await self._drop(guest_id)
         if link and not sockets:
             return False
         guest = self._new_guest(guest_id, policy, link)
         if link:
-            guest.listen_in_gate(*sockets)
+            guest.listen_in_gateway(*sockets)
         else:
             guest.listen_as_proxy(_listener(control.stream_socket(self._layout, guest_id), 0o660))
         self._guests[guest_id] = guest
@@ -94,13 +94,13 @@ class Server:
             await guest.close()
 
     def _new_guest(self, guest_id: str, policy: Policy, link: int | None, *, own_log: bool = False) -> Guest:
-        outside = replace(self._outside, journal=Journal()) if own_log else self._outside
-        return Guest(Judge(guest_id, policy, outside), self._capacity, self._find_peer, link)
+        shared = replace(self._shared, journal=Journal()) if own_log else self._shared
+        return Guest(PolicyEnforcer(guest_id, policy, shared), self._capacity, self._find_peer, link)
 
-    def _find_peer(self, asker: Judge, name: str) -> Address | None:
+    def _find_peer(self, asker: PolicyEnforcer, name: str) -> Address | None:
         if network := asker.policy.private_network:
             for guest_id, guest in self._guests.items():
-                policy = guest.judge.policy
+                policy = guest.enforcer.policy
                 if (policy.private_network, policy.hostname) == (network, name.removesuffix(".internal")):
                     return addresses.private_address(guest_id)
         return None

@@ -10,7 +10,7 @@ from anyio.abc import ByteStream
 
 from machines.network.egress.channel import Channel, race, read, tunnel
 from machines.network.egress.dialer import Upstream, join
-from machines.network.egress.judge import Judge
+from machines.network.egress.enforcer import PolicyEnforcer
 from machines.network.egress.routes import FAILURES, Refused, Route, Target
 from machines.network.egress.substitution import Headers, Substitution
 
@@ -62,11 +62,13 @@ class _Origin:
     """Set if the other end is the host's proxy, which takes requests with whole URLs."""
 
 
-class Conversation:
+class HttpSession:
     """`dialled` is where the guest believes that it is connected to, or None if it knows that this is a proxy."""
 
-    def __init__(self, judge: Judge, client: ByteStream, dialled: Target | None, *, tls: bool = False) -> None:
-        self._judge = judge
+    def __init__(
+        self, enforcer: PolicyEnforcer, client: ByteStream, dialled: Target | None, *, tls: bool = False
+    ) -> None:
+        self._enforcer = enforcer
         self._client = _Side(h11.SERVER, client)
         self._dialled = dialled
         self._tls = tls
@@ -93,7 +95,7 @@ class Conversation:
             if self._client.http.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
                 raise ConnectionAbortedError from None
             servers_fault = self._origin is not None and self._origin.side.http.their_state is h11.ERROR
-            await self._say(*(502, "The server gave no valid answer.") if servers_fault else (400, "Bad request."))
+            await self._respond(*(502, "The server gave no valid answer.") if servers_fault else (400, "Bad request."))
             return None
         finally:
             await self._hang_up()
@@ -122,7 +124,7 @@ class Conversation:
         return _Destination(target, scheme == "https", host.encode(), path.encode())
 
     async def _grant(self, target: Target) -> Target:
-        await self._judge.route(target)
+        await self._enforcer.route(target)
         await self._client.next_event()
         await self._client.send(h11.Response(status_code=200, headers=[], reason="Connection established"))
         assert isinstance(self._client.stream, Channel)
@@ -134,8 +136,8 @@ class Conversation:
         if self._tls and self._dialled and target.name != self._dialled.name:
             raise Refused("host_mismatch")
         origin = await self._origin_for(target, destination.tls)
-        with self._judge.using(origin.route):
-            substitution = Substitution(self._judge.policy.secrets_for(origin.route.name))
+        with self._enforcer.using(origin.route):
+            substitution = Substitution(self._enforcer.policy.secrets_for(origin.route.name))
             path, headers = substitution.request(destination.path, _passed_on(request))
             if origin.upstream:
                 path = b"http://" + join(target.host, target.port) + path
@@ -150,7 +152,7 @@ class Conversation:
                 await tunnel(self._client.stream, origin.side.stream)
 
     async def _origin_for(self, target: Target, tls: bool) -> _Origin:
-        route, dialer = await self._judge.route(target), self._judge.outside.dialer
+        route, dialer = await self._enforcer.route(target), self._enforcer.shared.dialer
         old = self._origin
         same = old and (old.target, old.tls, old.route.name) == (target, tls, route.name)
         if old and same and old.channel.is_quiet() and old.side.start_over():
@@ -161,7 +163,7 @@ class Conversation:
         self._origin = _Origin(target, tls, route, channel, _Side(h11.CLIENT, channel), upstream)
         if tls:
             self._origin = replace(self._origin, side=_Side(h11.CLIENT, await dialer.start_tls(channel, target.host)))
-        self._judge.note(target.host, target.port, "tls" if tls else "http")
+        self._enforcer.note(target.host, target.port, "tls" if tls else "http")
         return self._origin
 
     async def _send_body(self, origin: _Side) -> None:
@@ -192,11 +194,11 @@ class Conversation:
 
     async def _refuse(self, destination: _Destination, refusal: Refused) -> None:
         target = destination.target
-        self._judge.note(target.host, target.port, "tls" if destination.tls else "http", refusal.reason)
+        self._enforcer.note(target.host, target.port, "tls" if destination.tls else "http", refusal.reason)
         status = 502 if refusal.reason in FAILURES else 421 if refusal.reason == "host_mismatch" else 403
-        await self._say(status, f"No connection to {target.host}. {refusal}")
+        await self._respond(status, f"No connection to {target.host}. {refusal}")
 
-    async def _say(self, status: int, message: str) -> None:
+    async def _respond(self, status: int, message: str) -> None:
         body = f"Roost: {message}\n".encode()
         headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(body))), ("Connection", "close")]
         # For a CONNECT, most clients show the status line alone.
@@ -214,7 +216,7 @@ class Conversation:
 def _passed_on(request: h11.Request) -> Headers:
     headers = dict(request.headers)
     dropped = set(_NOT_PASSED_ON)
-    if b"transfer-encoding" in headers:  # with both, the server might see a second request that was never judged
+    if b"transfer-encoding" in headers:  # with both, the server might see a second request that was never checked
         dropped.add(b"content-length")
     if any(name == b"upgrade" and b"h2" in value.lower() for name, value in request.headers):  # likewise
         dropped |= {b"upgrade", b"http2-settings"}

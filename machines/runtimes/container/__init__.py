@@ -9,8 +9,8 @@ from machines.errors import MachineError
 from machines.network import links
 from machines.runtimes.base import Availability, Spec
 from machines.runtimes.container import seccomp
-from machines.runtimes.oci import GUEST, OciRuntime, Staged, config
-from machines.runtimes.oci.stage import Stage
+from machines.runtimes.oci import GUEST, Mounted, OciRuntime, config
+from machines.runtimes.oci.mount_namespace import MountNamespace
 
 _FIRST_HOST_ID = 2**26
 _IDS = 65536
@@ -57,15 +57,15 @@ class Container(OciRuntime):
     def _command(self, machine_id: str) -> list[str | Path]:
         return [self.program, "--root", self.layout.oci_state(machine_id)]
 
-    def _configure(self, spec: Spec, stage: Stage, mounted: Staged) -> config.Config:
+    def _configure(self, spec: Spec, namespace: MountNamespace, mounted: Mounted) -> config.Config:
         # Files keep their ordinary owners on disk, so that images, forks and volumes need no chown.
         first_id = _FIRST_HOST_ID + spec.slot * _IDS
-        root = stage.subfolder("mapped")
-        with userns.created(first_id, _IDS) as namespace:
-            linux.bind_idmapped(stage.root, root, namespace)
+        root = namespace.subfolder("mapped")
+        with userns.created(first_id, _IDS) as user_namespace:
+            linux.bind_idmapped(namespace.root, root, user_namespace)
         # The container inherits the link's namespace but does not own it, so it could not mount its own sysfs.
         linux.setns(links.guest_side(self.layout, spec.id), linux.CLONE_NEWNET)
-        sysfs = stage.subfolder("sys")
+        sysfs = namespace.subfolder("sys")
         linux.mount("sysfs", sysfs, "sysfs", linux.MS_NOSUID | linux.MS_NODEV | linux.MS_NOEXEC)
 
         described = config.common(spec, self.name, root, mounted.tools, self._cgroup(spec.id).name)
@@ -74,8 +74,8 @@ class Container(OciRuntime):
             config.mount("/sys/fs/cgroup", "cgroup", *_INERT),
             config.mount("/dev/mqueue", "mqueue", "nosuid", "nodev", "noexec"),
         ]
-        if spec.read_only_root and stage.resolve("/etc/resolv.conf") == "/etc/resolv.conf":
-            resolver = links.resolver_file(stage.subfolder("resolver"))
+        if spec.read_only_root and namespace.resolve("/etc/resolv.conf") == "/etc/resolv.conf":
+            resolver = links.resolver_file(namespace.subfolder("resolver"))
             described["mounts"].append(config.bind(resolver, "/etc/resolv.conf", *_INERT))
         ids = [{"containerID": 0, "hostID": first_id, "size": _IDS}]
         described["linux"]["namespaces"] += [{"type": "user"}, {"type": "cgroup"}]

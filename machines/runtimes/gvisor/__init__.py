@@ -10,9 +10,9 @@ from machines import artifacts, shell, store
 from machines.cgroups import Limits
 from machines.errors import MachineError
 from machines.runtimes.base import Availability, Spec, Status
-from machines.runtimes.gvisor import checkpoint, drowsing, processes
-from machines.runtimes.oci import GUEST, OciRuntime, Staged, config
-from machines.runtimes.oci.stage import TOOLS, Stage
+from machines.runtimes.gvisor import checkpoint, processes, timer_slack
+from machines.runtimes.oci import GUEST, Mounted, OciRuntime, config
+from machines.runtimes.oci.mount_namespace import TOOLS, MountNamespace
 
 logger = logging.getLogger(__name__)
 
@@ -40,9 +40,9 @@ class GVisor(OciRuntime):
             return Availability(False, self.name, f"runsc {release} is older than {_OLDEST_RELEASE}. {mend}")
         return found
 
-    def tend(self) -> None:
-        if self.probe().available and release_date(self.program) < drowsing.MENDED_IN_RELEASE:
-            drowsing.watch(self.layout)
+    def watch_guests(self) -> None:
+        if self.probe().available and release_date(self.program) < timer_slack.FIXED_IN_RELEASE:
+            timer_slack.watch(self.layout)
 
     def suspend(self, spec: Spec) -> Status:
         status = self.status(spec.id)
@@ -147,19 +147,19 @@ class GVisor(OciRuntime):
     def _command(self, machine_id: str) -> list[str | Path]:
         return [self.program, "--root", self.layout.oci_state(machine_id), *_FLAGS]
 
-    def _configure(self, spec: Spec, stage: Stage, mounted: Staged) -> config.Config:
-        if stage.resolve("/etc/sudoers"):
+    def _configure(self, spec: Spec, namespace: MountNamespace, mounted: Mounted) -> config.Config:
+        if namespace.resolve("/etc/sudoers"):
             # Ahead of the image's own in every usual PATH. A mount over that one would break its package's upgrades.
-            stage.link("/usr/local/bin/sudo", f"{TOOLS}/sudo/sudo")
-        described = config.common(spec, self.name, stage.root, mounted.tools, self._cgroup(spec.id).name)
+            namespace.link("/usr/local/bin/sudo", f"{TOOLS}/sudo/sudo")
+        described = config.common(spec, self.name, namespace.root, mounted.tools, self._cgroup(spec.id).name)
         # Unless /tmp is a mount, runsc lays a file system in memory over it whenever it is empty.
-        read_only = {"/tmp": False} if stage.resolve("/tmp") == "/tmp" else {}
+        read_only = {"/tmp": False} if namespace.resolve("/tmp") == "/tmp" else {}
         read_only |= {path: disk.read_only for path, disk in mounted.mounts.items()}
         described["mounts"] += [
             config.mount("/sys", "sysfs", "ro", "noexec"),
             config.mount("/sys/fs/cgroup", "cgroup", "noexec"),
             *(
-                config.bind(stage.root / path[1:], path, "ro" if read_only[path] else "rw")
+                config.bind(namespace.root / path[1:], path, "ro" if read_only[path] else "rw")
                 for path in sorted(read_only)
             ),
         ]

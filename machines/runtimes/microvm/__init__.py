@@ -65,7 +65,7 @@ class MicroVM(Runtime):
     def start(self, spec: Spec) -> Started:
         with _host_errors():
             try:
-                guest, memory_lost = self._revive(spec), ""
+                guest, memory_lost = self._resume(spec), ""
             except _MemoryLostError as error:
                 guest, memory_lost = None, str(error)
             if guest is None:
@@ -91,10 +91,10 @@ class MicroVM(Runtime):
             with suppress(MachineError):  # a guest that does not answer can only be cut off
                 with qemu.monitor() as monitor:
                     monitor.call("cont")  # in case a suspend was interrupted
-                Agent(self.layout, spec.id).insist("shutdown", None, qemu.alive, _SHUTDOWN_TIMEOUT_S)
+                Agent(self.layout, spec.id).call_retrying("shutdown", None, qemu.alive, _SHUTDOWN_TIMEOUT_S)
                 wait_until(lambda: not qemu.alive(), _EXIT_TIMEOUT_S, "")
         with _host_errors():
-            self._cut_off(spec)
+            self._kill(spec)
 
     def destroy(self, machine_id: str) -> None:
         folder = self.layout.machine(machine_id)
@@ -155,7 +155,7 @@ class MicroVM(Runtime):
             raise MachineError(found.detail)
         return found.isolation
 
-    def _revive(self, spec: Spec) -> Guest | None:
+    def _resume(self, spec: Spec) -> Guest | None:
         """Bring back the processes from before, if there were any."""
         folder, qemu = self.layout.machine(spec.id), Qemu(self.layout, spec.id)
         with _as_memory_lost():
@@ -181,8 +181,8 @@ class MicroVM(Runtime):
 
     def _restore(self, spec: Spec, guest: Guest, seal: str, fingerprints: dict[str, str]) -> None:
         folder, qemu = self.layout.machine(spec.id), Qemu(self.layout, spec.id)
-        if misfit := guest.hardware.misfit(self._isolation):
-            raise _MemoryLostError(misfit)
+        if incompatibility := guest.hardware.incompatibility(self._isolation):
+            raise _MemoryLostError(incompatibility)
         # A fork's volumes are copies, under other ids.
         wanted = {(mount.path, mount.read_only): mount.volume_id for mount in spec.mounts}
         if any((path, plug.read_only) not in wanted for path, plug in guest.plugs.items()):
@@ -207,7 +207,7 @@ class MicroVM(Runtime):
 
     def _boot(self, spec: Spec) -> None:
         folder = self.layout.machine(spec.id)
-        self._cut_off(spec)
+        self._kill(spec)
         disks.grow(folder / ROOT_DISK, spec.disk_gib)
         kernel, tools = artifacts.kernel(self.layout).name, artifacts.tools(self.layout).name
         guest = Guest(Hardware.current(self._isolation, spec.cpu, spec.memory_mib, kernel, tools), spec.read_only_root)
@@ -222,7 +222,7 @@ class MicroVM(Runtime):
             if spec.mounts:
                 self.apply_mounts(spec)
         except (MachineError, OSError):
-            self._cut_off(spec)
+            self._kill(spec)
             raise
 
     def _enter(self, spec: Spec, guest: Guest, template: Template) -> None:
@@ -255,7 +255,7 @@ class MicroVM(Runtime):
         fingerprints = {path: disks.fingerprint(file) for path, file in files.items()}
         store.write_json(folder / SAVED, {"seal": seal, "disks": fingerprints})
 
-    def _cut_off(self, spec: Spec) -> None:
+    def _kill(self, spec: Spec) -> None:
         """Kill the guest, make what it wrote durable, and drop all but its root disk."""
         folder = self.layout.machine(spec.id)
         Qemu(self.layout, spec.id).release()

@@ -42,7 +42,7 @@ class Hardware:
     def memory_bytes(self) -> int:
         return self.memory_mib * 2**20
 
-    def misfit(self, isolation: str) -> str:
+    def incompatibility(self, isolation: str) -> str:
         """Why memory saved on this hardware cannot run on this host, or nothing."""
         if isolation != self.isolation:
             return f"Its memory was saved with the isolation `{self.isolation}`, and this host now has `{isolation}`."

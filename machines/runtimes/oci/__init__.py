@@ -16,7 +16,7 @@ from machines.relay.client import Agent
 from machines.runtimes.base import Availability, Runtime, Spec, Started, Status, Usage, machine_files
 from machines.runtimes.oci import stream
 from machines.runtimes.oci.config import Config
-from machines.runtimes.oci.stage import Disk, Stage, staged
+from machines.runtimes.oci.mount_namespace import Disk, MountNamespace, in_mount_namespace
 
 RECORD = "guest.json"
 """How the guest was booted. It exists from a boot until the next stop."""
@@ -28,8 +28,8 @@ _SHUTDOWN_TIMEOUT_S = 20
 
 
 @dataclass(frozen=True)
-class Staged:
-    """What is mounted on the stage for a guest."""
+class Mounted:
+    """What is mounted in a guest's mount namespace."""
 
     tools: Path
     mounts: dict[str, Disk]
@@ -45,8 +45,8 @@ class OciRuntime(Runtime):
         """The spec's limits, with what the runtime itself needs on top."""
 
     @abstractmethod
-    def _configure(self, spec: Spec, stage: Stage, mounted: Staged) -> Config:
-        """Finish the stage, and describe the guest."""
+    def _configure(self, spec: Spec, namespace: MountNamespace, mounted: Mounted) -> Config:
+        """Finish the mount namespace, and return the guest's OCI configuration."""
 
     @abstractmethod
     def _command(self, machine_id: str) -> list[str | Path]:
@@ -199,25 +199,25 @@ class OciRuntime(Runtime):
         cgroup = self._cgroup(spec.id)
         cgroup.create(self._limits(spec))
 
-        def launch(stage: Stage) -> None:
+        def launch(namespace: MountNamespace) -> None:
             root, *others = self._disks(spec)
-            stage.mount_root(root.file, setuid=self.honours_setuid)
-            mounted = Staged(stage.bind(tools / "tree", "tools"), {})
-            if not stage.resolve("/tmp"):
-                _open_to_all(stage.make_plain_folder("/tmp"))
+            namespace.mount_root(root.file, setuid=self.honours_setuid)
+            mounted = Mounted(namespace.bind(tools / "tree", "tools"), {})
+            if not namespace.resolve("/tmp"):
+                _open_to_all(namespace.make_plain_folder("/tmp"))
             for disk in others:
                 if disk.path == "/tmp":
-                    stage.make_plain_folder("/tmp")
-                mounted.mounts[stage.mount(disk)] = disk
+                    namespace.make_plain_folder("/tmp")
+                mounted.mounts[namespace.mount(disk)] = disk
                 if disk.file.name == "scratch.img":
-                    _open_to_all(stage.root / "tmp")
-            for device in stage.devices:
+                    _open_to_all(namespace.root / "tmp")
+            for device in namespace.devices:
                 cgroup.limit_io(device, spec.disk_io_mibps)
-            (stage.folder / "config.json").write_text(json.dumps(self._configure(spec, stage, mounted)))
+            (namespace.folder / "config.json").write_text(json.dumps(self._configure(spec, namespace, mounted)))
             with stream.created(self.layout.endpoint(spec.id)) as (stdin, stdout):
-                stage.launch([*self._command(spec.id), *action, "--detach", GUEST], stdin, stdout)
+                namespace.launch([*self._command(spec.id), *action, "--detach", GUEST], stdin, stdout)
 
-        staged(self.layout, launch)
+        in_mount_namespace(self.layout, launch)
 
     def _await_agent(self, machine_id: str) -> None:
         cgroup = self._cgroup(machine_id)
@@ -240,11 +240,11 @@ class OciRuntime(Runtime):
         return [disk.file for disk in self._disks(spec) if not disk.read_only and disk.file.exists()]
 
     def _flush(self, spec: Spec) -> None:
-        def flush_each(stage: Stage) -> None:
+        def flush_each(namespace: MountNamespace) -> None:
             for file in self._writable_files(spec):
-                stage.flush(file)
+                namespace.flush(file)
 
-        staged(self.layout, flush_each)
+        in_mount_namespace(self.layout, flush_each)
 
     def _await_unmounted(self, spec: Spec) -> None:
         for file in self._writable_files(spec):

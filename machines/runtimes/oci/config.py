@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from machines.runtimes.base import Spec
-from machines.runtimes.oci.stage import TOOLS
+from machines.runtimes.oci.mount_namespace import TOOLS
 
 Config = dict[str, Any]
 

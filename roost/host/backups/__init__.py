@@ -1,1 +1,1 @@
-"""`roost backup` and `roost restore`. A backup is a bucket of parcels, as in the archive store, and a list of them."""
+"""`roost backup` and `roost restore`. A backup is a bucket of archive objects, and a list of them."""

@@ -14,6 +14,7 @@ from roost.host.errors import HostError
 
 DATABASE, KEYS = "roost/database", "roost/keys"
 _KEY = "roost/backup.json"
+_ObjectKey = Annotated[str, Field(pattern=r"^(roost|workspaces|volumes|images|snapshots)/\w[\w.-]*$")]
 
 
 class _Versioned(BaseModel):
@@ -23,22 +24,22 @@ class _Versioned(BaseModel):
 class Catalogue(_Versioned):
     host: str
     taken_at: datetime
-    parcels: dict[Annotated[str, Field(pattern=r"^(roost|workspaces|volumes|images|snapshots)/\w[\w.-]*$")], str] = {}
-    """By key, the SHA-256 of the parcel's manifest, which in turn has that of every chunk."""
+    objects: dict[_ObjectKey, str] = Field(default={}, alias="parcels")
+    """By key, the SHA-256 of each archive object's manifest, which in turn has that of every chunk."""
     deleted: list[str] = []
     """The keys of what the dump still has a row for, but was deleted before its disk could be copied."""
 
     def save(self, bucket: Bucket, key: str, source: Path) -> None:
         archive.save(bucket, key, source)
-        self.parcels[key] = _digest(bucket, key)
+        self.objects[key] = _digest(bucket, key)
 
     def load(self, bucket: Bucket, key: str, target: Path) -> None:
-        if _digest(bucket, key) != self.parcels.get(key):
+        if _digest(bucket, key) != self.objects.get(key):
             raise HostError(f"The backup is damaged: {key}/manifest.json is missing or fails its checksum.")
         archive.load(bucket, key, target)
 
     def write(self, bucket: Bucket) -> None:
-        bucket.put(_KEY, self.model_dump_json(indent=1).encode())
+        bucket.put(_KEY, self.model_dump_json(indent=1, by_alias=True).encode())
 
 
 def open_bucket(place: str) -> Bucket:

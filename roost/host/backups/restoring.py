@@ -26,7 +26,7 @@ _DELETED = "It was deleted while the backup was made."
 def load_disks(bucket: Bucket, catalogue: Catalogue, say: Callable[[str], None]) -> None:
     away = [*Workspace.objects.filter(state__in=IN_ARCHIVE), *Volume.objects.filter(in_transit=True)]
     archived = {row.archive_key for row in away}
-    for key in catalogue.parcels:
+    for key in catalogue.objects:
         if key.startswith("roost/") or (target := _place_of(key)).exists():  # from an interrupted restore
             continue
         say(f"Restoring {key}")
@@ -41,9 +41,11 @@ def load_disks(bucket: Bucket, catalogue: Catalogue, say: Callable[[str], None])
 def settle_rows(catalogue: Catalogue) -> None:
     """What ran is suspended as of the backup: it wakes on use, and a trial restore sets no service going."""
     Host.objects.filter(name=catalogue.host).update(name=settings.ROOST_HOST_NAME)
-    reprieve = timezone.now() + timedelta(seconds=settings.UNDO_DELETE_S)  # or the first sweep would delete them again
-    Workspace.objects.filter(delete_at__lt=reprieve).update(delete_at=reprieve)
-    Workspace.objects.filter(on_expiry="delete", expires_at__lt=timezone.now()).update(expires_at=reprieve)
+    undo_until = timezone.now() + timedelta(
+        seconds=settings.UNDO_DELETE_S
+    )  # or the first sweep would delete them again
+    Workspace.objects.filter(delete_at__lt=undo_until).update(delete_at=undo_until)
+    Workspace.objects.filter(on_expiry="delete", expires_at__lt=timezone.now()).update(expires_at=undo_until)
     here = {"host__name": settings.ROOST_HOST_NAME}
     deleted = [key.partition("/")[2] for key in catalogue.deleted]
     for workspace in Workspace.objects.filter(PRESENT, **here):

@@ -64,7 +64,7 @@ class Backup:
                 volume.refresh_from_db()
                 if volume.state in GONE:
                     self.catalogue.deleted.append(volume.archive_key)
-                elif volume.archive_key not in self.catalogue.parcels:
+                elif volume.archive_key not in self.catalogue.objects:
                     self.elsewhere += not self._stage_volume(volume)
             self._send()
         rebuilt = set(map(images.key_of, images.PACKAGES))
@@ -73,7 +73,7 @@ class Backup:
                 self._stage_folder(folder)
                 self._send()
         for path in set(Copy.objects.filter(in_archive=True).values_list("path", flat=True)):  # as after a drain
-            if path not in self.catalogue.parcels and archive.exists(transfers.bucket(), path):
+            if path not in self.catalogue.objects and archive.exists(transfers.bucket(), path):
                 archive.load(transfers.bucket(), path, self._staged(path))
                 self._send()
 

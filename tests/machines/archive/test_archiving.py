@@ -14,7 +14,7 @@ def state(api, workspace):
     return api.get(f"/workspaces/{workspace['id']}").json()["state"]
 
 
-def parcel(stack, workspace):
+def archive_object(stack, workspace):
     return stack.data_dir / "archive/workspaces" / workspace["id"]
 
 
@@ -37,7 +37,7 @@ def round_trip(stack, api, workspace):
 def test_an_archived_workspace_comes_back_on_use(stack, api, make_workspace, runtime):
     workspace = make_workspace(runtime=runtime, memory_mib=256)
     round_trip(stack, api, workspace)
-    assert not parcel(stack, workspace).exists()
+    assert not archive_object(stack, workspace).exists()
 
 
 def test_a_long_sleeper_is_archived_and_a_delete_removes_its_copy(stack, api, make_workspace):
@@ -46,17 +46,17 @@ def test_a_long_sleeper_is_archived_and_a_delete_removes_its_copy(stack, api, ma
         ask(api, each, "stop")
     eventually(lambda: state(api, workspace) == "archived", 120)
     assert state(api, other) == "stopped"
-    assert parcel(stack, workspace).exists()
+    assert archive_object(stack, workspace).exists()
     api.delete(f"/workspaces/{workspace['id']}")
-    assert not parcel(stack, workspace).exists()
+    assert not archive_object(stack, workspace).exists()
 
 
 def test_a_failing_archive_loses_nothing(stack, api, make_workspace):
     workspace = make_workspace()
     run(api, workspace, "echo kept > ~/file")
-    folder = parcel(stack, workspace)
+    folder = archive_object(stack, workspace)
     folder.parent.mkdir(parents=True, exist_ok=True)
-    folder.touch()  # in the way of the parcel
+    folder.touch()  # in the way of the archive object
     refused = ask(api, workspace, "archive")
     assert (refused.status_code, refused.json()["code"]) == (503, "archive_failed")
     assert state(api, workspace) == "suspended"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import httpx
 
-from machines import linux, store, traces
+from machines import inventory, linux, store
 from machines.cgroups import Cgroup
 from tests.support import eventually, scratch
 from tests.support.stack import Stack
@@ -69,8 +69,8 @@ def cut_power(stack):
         stack.stop(signal.SIGKILL)
     with linux.opened(layout.store) as fd:
         fcntl.ioctl(fd, _FS_IOC_SHUTDOWN, struct.pack("I", _WITHOUT_FLUSHING))
-    for guest_id in traces.of_guests(layout):
-        traces.end_guest(layout, str(guest_id))
+    for guest_id in inventory.of_guests(layout):
+        inventory.end_guest(layout, str(guest_id))
     eventually(lambda: not _loop_devices(layout), 60)
     linux.umount(layout.store)
     shutil.rmtree(layout.sockets)
@@ -99,8 +99,8 @@ def holdings(stack):
         + sorted(map(str, Path("/sys/fs/cgroup").glob(f"{Cgroup(layout, '').name}*"))),
         "mounts and namespaces": [each for each in mounts if each != str(layout.store)],
         "loop devices": _loop_devices(layout),
-        "streams and links": sorted(map(str, traces.of_guests(layout))),
-        "files": sorted(map(str, traces.of_disks(layout) | traces.of_volumes(layout))),
+        "streams and links": sorted(map(str, inventory.of_guests(layout))),
+        "files": sorted(map(str, inventory.of_disks(layout) | inventory.of_volumes(layout))),
     }
     return {kind: found for kind, found in held.items() if found}
 

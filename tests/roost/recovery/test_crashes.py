@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from machines import traces
+from machines import inventory
 from tests.roost.recovery import host, ledger
 from tests.support import eventually, run, temporary_workspace
 
@@ -92,9 +92,9 @@ def test_a_step_that_misses_its_deadline_fails_and_leaves_no_guest(stack, api):
                 models.Workspace.objects.filter(pk={workspace["id"]!r}).update(deadline=timezone.now())
                 timers.sweep()
             """)
-            assert traces.has_processes(stack.layout, workspace["id"])
+            assert inventory.has_processes(stack.layout, workspace["id"])
         assert shown(api, workspace)["state"] == "failed" and "still stopping" in shown(api, workspace)["reason"]
-        eventually(lambda: not traces.of_guests(stack.layout), 60)
+        eventually(lambda: not inventory.of_guests(stack.layout), 60)
         ask(api, workspace, "start")
         assert run(api, workspace, "cat file")["stdout"] == "kept\n"
 

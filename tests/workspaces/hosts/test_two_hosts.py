@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 from machines.layout import Layout
 from machines.network import authority
-from machines.peers import door, tls
+from machines.peers import gateway, tls
 from machines.peers.tokens import Token
 from roost.host import cluster
 from roost.host.errors import HostError
@@ -233,13 +233,13 @@ def test_bad_tokens_and_versions_are_refused(pair, spare_folder):
         assert "another certificate" in join(str(Token(token.address, "0" * 64, token.secret)))
     finally:
         assert not Layout(spare_folder).sockets.exists()
-    reply = asyncio.run(door.ask(token.address, token.fingerprint, {"secret": token.secret, "version": "0-old"}))
+    reply = asyncio.run(gateway.ask(token.address, token.fingerprint, {"secret": token.secret, "version": "0-old"}))
     assert reply["code"] == "incompatible_version"
     assert sorted(host["name"] for host in pair.api.get("/admin/hosts").json()["items"]) == ["far", "local"]
 
 
 @pytest.mark.parametrize("identity", ["", authority.create()], ids=["no certificate", "another certificate"])
-def test_the_door_serves_no_stranger(pair, identity):
+def test_the_peer_gateway_serves_no_stranger(pair, identity):
     token = Token.parse(pair.first_token)
 
     async def ping():

@@ -35,7 +35,7 @@ class Packed(BaseModel):
     matches: int = 0
 
 
-class Sandbox:
+class BuildGuest:
     def __init__(self, job: Job, slot: int, runtime: str, cpu: int, memory_mib: int) -> None:
         self.job, self.runtime = job, runtimes.runtime(job.layout, runtime)
         # Room for the largest image with the slack that its disk has.

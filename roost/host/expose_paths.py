@@ -1,4 +1,4 @@
-"""Run a command with a way to paths whose ancestors are closed: `python -m roost.host.reveal PATH... -- COMMAND...`.
+"""Run a command with a way to paths whose ancestors are closed: `python -m roost.host.expose_paths PATH... -- COMMAND...`.
 
 An unprivileged process cannot reach a checkout or an interpreter under /root, and opening /root to it would be wrong.
 So, in a mount namespace of its own, each closed ancestor is covered with an empty tmpfs, and the paths are bound back
@@ -31,7 +31,7 @@ def _drop_guest_mounts(paths: list[Path]) -> None:
                 linux.umount(target, linux.MNT_DETACH)
 
 
-def reveal(paths: list[Path]) -> None:
+def expose(paths: list[Path]) -> None:
     linux.unshare(linux.CLONE_NEWNS)
     linux.mount("none", "/", flags=linux.MS_REC | linux.MS_SLAVE)
     _drop_guest_mounts(paths)
@@ -49,5 +49,5 @@ def reveal(paths: list[Path]) -> None:
 
 if __name__ == "__main__":
     divide = sys.argv.index("--")
-    reveal([Path(path) for path in sys.argv[1:divide]])
+    expose([Path(path) for path in sys.argv[1:divide]])
     os.execvp(sys.argv[divide + 1], sys.argv[divide + 1 :])

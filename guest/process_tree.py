@@ -24,12 +24,12 @@ _marks = itertools.count(2**50)  # so high that programs which size buffers by i
 def marking() -> Iterator[int]:
     """Children started meanwhile carry a new mark."""
     try:
-        yield remark(0)
+        yield set_new_mark(0)
     finally:
         resource.setrlimit(resource.RLIMIT_RSS, _UNMARKED)
 
 
-def remark(pid: int) -> int:
+def set_new_mark(pid: int) -> int:
     """Give a new mark to a process of the calling thread's user, and so to its children from now on."""
     mark = next(_marks)
     resource.prlimit(pid, resource.RLIMIT_RSS, (mark, _UNMARKED[1]))
@@ -64,7 +64,7 @@ def mark_of(pid: int) -> int | None:
     return int(found[1]) if found else None
 
 
-def folder(pid: int, user: users.User) -> str | None:
+def working_folder(pid: int, user: users.User) -> str | None:
     """The working folder of one of the user's processes."""
     with suppress(OSError), users.acting_as(user):
         return os.readlink(f"/proc/{pid}/cwd")
@@ -80,7 +80,7 @@ def descriptors() -> Iterator[tuple[int, str, str]]:
                     yield pid, f"/proc/{pid}/fd/{fd}", os.readlink(f"/proc/{pid}/fd/{fd}")
 
 
-def family(marks: Collection[int], session: int | None = None, spare: int | None = None) -> set[int]:
+def find(marks: Collection[int], session: int | None = None, spare: int | None = None) -> set[int]:
     """The living processes with one of the marks or in the session, and their descendants, since sudo resets limits."""
     children, found = defaultdict(list), []
     for pid in pids():
@@ -98,7 +98,7 @@ def kill(marks: Collection[int], session: int | None = None, spare: int | None =
     """All are stopped before any is killed, so that none forks meanwhile or runs on when its child dies."""
     stopped: set[int] = set()
     for _ in range(_MAX_ROUNDS):
-        if not (fresh := family(marks, session, spare) - stopped):
+        if not (fresh := find(marks, session, spare) - stopped):
             break
         send(fresh, signal.SIGSTOP)
         stopped |= fresh

@@ -1,4 +1,4 @@
-"""A host's door: it carries Unix sockets to and from the other hosts, for those on the roster alone."""
+"""A host's peer gateway: it carries Unix sockets to and from the other hosts, for those on the roster alone."""
 
 import asyncio
 import json
@@ -34,7 +34,7 @@ class Peer:
         return tls.fingerprint(self.certificate)
 
 
-class Door:
+class PeerGateway:
     def __init__(
         self, identity: str, services: Mapping[str, Path], answer: Callable[[Peer | None, Message], Awaitable[Message]]
     ) -> None:
@@ -54,8 +54,8 @@ class Door:
             backlog=1024,
         )
 
-    async def lead(self, socket: Path, peer_id: str, service: str) -> None:
-        """Make `socket` lead to a service of another host."""
+    async def forward(self, socket: Path, peer_id: str, service: str) -> None:
+        """Forward connections on `socket` to a service of another host."""
 
         async def accept(*local: Any) -> None:
             try:

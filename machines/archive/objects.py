@@ -1,7 +1,7 @@
-"""A file or a flat folder in a bucket.
+"""Archive objects: a file or a flat folder, stored in a bucket.
 
 Under its key are `manifest.json` and the chunks: each 8 MiB of a file that is not all zeros, compressed with Zstandard
-and named by its SHA-256. The manifest is written last and removed first, so a parcel is whole or absent.
+and named by its SHA-256. The manifest is written last and removed first, so an object is whole or absent.
 """
 
 import errno

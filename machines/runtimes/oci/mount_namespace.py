@@ -41,7 +41,7 @@ class Disk:
     read_only: bool = False
 
 
-def staged(layout: Layout, work: Callable[["Stage"], T]) -> T:
+def in_mount_namespace(layout: Layout, work: Callable[["MountNamespace"], T]) -> T:
     """Do `work` on a thread of its own, since a namespace belongs to a thread and ends with it."""
 
     def enter() -> T:
@@ -52,16 +52,16 @@ def staged(layout: Layout, work: Callable[["Stage"], T]) -> T:
         linux.mount("", "/", flags=linux.MS_REC | linux.MS_SLAVE)
         # Small, because the guest's standard error is a file in here.
         linux.mount("stage", folder, "tmpfs", linux.MS_NOSUID | linux.MS_NODEV, "size=1m,mode=755")
-        return work(Stage(folder))
+        return work(MountNamespace(folder))
 
-    with ThreadPoolExecutor(1, "stage") as thread:
+    with ThreadPoolExecutor(1, "mounts") as thread:
         try:
             return thread.submit(copy_context().run, enter).result()
         except OSError as error:
             raise MachineError(f"The host could not set up the workspace's disks: {error}") from error
 
 
-class Stage:
+class MountNamespace:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.root = self.subfolder("root")

@@ -15,16 +15,16 @@ from machines.layout import Layout
 from machines.runtimes.gvisor import processes
 from machines.runtimes.oci import GUEST
 
-MENDED_IN_RELEASE = 20260622
-DROWSY_SLACK_NS, USUAL_SLACK_NS = 20_000_000, 50_000
+FIXED_IN_RELEASE = 20260622
+IDLE_SLACK_NS, USUAL_SLACK_NS = 20_000_000, 50_000
 
 _CONTROL_SOCKET = f"runsc-{GUEST}.sock"
 _EVERY_S = 0.25
-_AGENT_CHORES_S = 0.05 * _EVERY_S
+_AGENT_IDLE_CPU_S = 0.05 * _EVERY_S
 """More than the agent takes between two looks to watch over an idle guest."""
 
 
-class Sandbox:
+class SlackAdjuster:
     def __init__(self, cgroup: Cgroup) -> None:
         """Raises `ProcessLookupError` until its agent runs."""
         self._cgroup = cgroup
@@ -36,14 +36,14 @@ class Sandbox:
         self._was_busy = True
         self._slack_ns: int | None = None
 
-    def look(self) -> None:
+    def adjust(self) -> None:
         """Raises `OSError` once it has ended."""
         agent_s, others_s = _cpu_s(self._agent), 0.0
         for pid in sorted(set(self._cgroup.pids()) - self._own):
             with suppress(OSError):
                 others_s += _cpu_s(pid)
-        busy = others_s != self._others_s or agent_s - self._agent_s > _AGENT_CHORES_S
-        self._set_slack(USUAL_SLACK_NS if busy and self._was_busy else DROWSY_SLACK_NS)
+        busy = others_s != self._others_s or agent_s - self._agent_s > _AGENT_IDLE_CPU_S
+        self._set_slack(USUAL_SLACK_NS if busy and self._was_busy else IDLE_SLACK_NS)
         self._agent_s, self._others_s, self._was_busy = agent_s, others_s, busy
 
     def _set_slack(self, slack_ns: int) -> None:
@@ -61,19 +61,19 @@ class Sandbox:
 
 def watch(layout: Layout) -> NoReturn:
     """Over every sandbox of this host, spares and builds too."""
-    states, sandboxes = layout.oci_state(""), dict[str, Sandbox]()
+    states, adjusters = layout.oci_state(""), dict[str, SlackAdjuster]()
     while True:
         time.sleep(_EVERY_S)
         with suppress(FileNotFoundError):
             for state in states.iterdir():
-                if state.name not in sandboxes and (state / _CONTROL_SOCKET).exists():
+                if state.name not in adjusters and (state / _CONTROL_SOCKET).exists():
                     with suppress(ProcessLookupError):
-                        sandboxes[state.name] = Sandbox(Cgroup(layout, state.name))
-        for machine_id, sandbox in list(sandboxes.items()):
+                        adjusters[state.name] = SlackAdjuster(Cgroup(layout, state.name))
+        for machine_id, adjuster in list(adjusters.items()):
             try:
-                sandbox.look()
+                adjuster.adjust()
             except OSError:
-                del sandboxes[machine_id]
+                del adjusters[machine_id]
 
 
 def _cpu_s(pid: int) -> float:

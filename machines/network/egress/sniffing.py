@@ -15,7 +15,7 @@ _TLS_HANDSHAKE = b"\x16"
 
 
 @dataclass(frozen=True)
-class Opening:
+class Sniffed:
     protocol: Literal["http", "tls", "ssh", "tcp"]
     name: str | None = None
 
@@ -29,7 +29,7 @@ class _Hello:
         self._received = ssl.MemoryBIO()
         self._server = self.context.wrap_bio(self._received, ssl.MemoryBIO(), server_side=True)
 
-    def feed(self, data: bytes) -> Opening | None:
+    def feed(self, data: bytes) -> Sniffed | None:
         self._received.write(data)
         try:
             self._server.do_handshake()
@@ -37,7 +37,7 @@ class _Hello:
             return None
         except ssl.SSLError:
             pass
-        return Opening("tls", domain(vars(self._server).get("asked_for") or ""))
+        return Sniffed("tls", domain(vars(self._server).get("asked_for") or ""))
 
 
 def _note_name(server: ssl.SSLObject | ssl.SSLSocket, name: str | None, _: object) -> int:
@@ -48,7 +48,7 @@ def _note_name(server: ssl.SSLObject | ssl.SSLSocket, name: str | None, _: objec
 _Hello.context.sni_callback = _note_name
 
 
-async def sniff(client: Channel) -> Opening:
+async def sniff(client: Channel) -> Sniffed:
     """What it reads is put back, also if it is cancelled."""
     seen, hello = b"", None
     try:
@@ -56,14 +56,14 @@ async def sniff(client: Channel) -> Opening:
             seen += data
             if seen.startswith(_TLS_HANDSHAKE):
                 hello = hello or _Hello()
-                if opening := hello.feed(data):
-                    return opening
+                if sniffed := hello.feed(data):
+                    return sniffed
             elif seen.startswith(b"SSH-2.0-"):
-                return Opening("ssh")
+                return Sniffed("ssh")
             elif _REQUEST.match(seen):
-                return Opening("http")
+                return Sniffed("http")
             elif not _START_OF_REQUEST.fullmatch(seen):
                 break
-        return Opening("tcp")
+        return Sniffed("tcp")
     finally:
         client.unread(seen)

@@ -20,7 +20,7 @@ _NAMES_PER_ADDRESS = 4
 
 
 @dataclass(frozen=True)
-class Outside:
+class Shared:
     """What all guests share."""
 
     perimeter: Perimeter = field(default_factory=Perimeter.from_environment)
@@ -29,11 +29,11 @@ class Outside:
     journal: Journal = field(default_factory=Journal)
 
 
-class Judge:
-    def __init__(self, guest_id: str, policy: Policy, outside: Outside) -> None:
+class PolicyEnforcer:
+    def __init__(self, guest_id: str, policy: Policy, shared: Shared) -> None:
         self.id = guest_id
         self.policy = policy
-        self.outside = outside
+        self.shared = shared
         self._names: dict[Address, list[str]] = {}
         self._in_use: dict[asyncio.Task[object], Route] = {}
 
@@ -57,7 +57,7 @@ class Judge:
             del self._in_use[task]
 
     def note(self, host: str, port: int | None, protocol: str, reason: str = "") -> None:
-        self.outside.journal.note(self.id, host, port, protocol, reason)
+        self.shared.journal.note(self.id, host, port, protocol, reason)
 
     async def answer(self, name: str) -> list[Address]:
         """The addresses to tell the guest for a name, which from then on stand for that name."""
@@ -80,8 +80,8 @@ class Judge:
         """A name opens only the addresses that the proxy resolves it to, whatever address the guest dialled."""
         name, address, port = target.name, target.address, target.port
         if address is not None:
-            admitted = self.outside.perimeter.admits(address, port) and address not in addresses.STAND_INS
-            needs_name = name and (self.policy.secrets_for(name) or self.outside.dialer.sends_names)
+            admitted = self.shared.perimeter.admits(address, port) and address not in addresses.STAND_INS
+            needs_name = name and (self.policy.secrets_for(name) or self.shared.dialer.sends_names)
             if admitted and self.policy.permits(None, address) and self.policy.permits(name, address):
                 known = name in self._names.get(address, ())
                 if not needs_name or not self.policy.permits(name):
@@ -98,9 +98,9 @@ class Judge:
     async def _resolve(self, name: str, port: int | None) -> list[Address]:
         if not self.policy.permits(name):  # before any query, since a name can itself carry data out
             raise Refused(self.policy.refusal(name))
-        upstream_may_know = self.outside.dialer.sends_names and "." in name
+        upstream_may_know = self.shared.dialer.sends_names and "." in name
         try:
-            found = await self.outside.resolver.addresses(name)
+            found = await self.shared.resolver.addresses(name)
         except Unanswered:
             if not upstream_may_know:
                 raise
@@ -109,7 +109,7 @@ class Judge:
             if upstream_may_know:
                 return []
             raise Refused("unknown_name")
-        admitted = [address for address in found if self.outside.perimeter.admits(address, port)]
+        admitted = [address for address in found if self.shared.perimeter.admits(address, port)]
         # An upstream that is given the name could pick any of its addresses.
         if not admitted or (upstream_may_know and admitted != found):
             raise Refused("closed_range")

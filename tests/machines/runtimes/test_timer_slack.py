@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from machines.cgroups import Cgroup
-from machines.runtimes.gvisor import drowsing, processes, release_date
+from machines.runtimes.gvisor import processes, release_date, timer_slack
 from tests.support import eventually
 from tests.support.api import ok
 
@@ -19,13 +19,13 @@ def test_timers_are_late_only_while_its_processes_sleep(stack, new_box):
         threads = (thread.name for thread in Path(f"/proc/{kernel}/task").iterdir())
         return {int(Path(f"/proc/{thread}/timerslack_ns").read_text()) for thread in threads}
 
-    mended = release_date("runsc") >= drowsing.MENDED_IN_RELEASE
-    idle = {drowsing.USUAL_SLACK_NS if mended else drowsing.DROWSY_SLACK_NS}
+    mended = release_date("runsc") >= timer_slack.FIXED_IN_RELEASE
+    idle = {timer_slack.USUAL_SLACK_NS if mended else timer_slack.IDLE_SLACK_NS}
     ok(box.post("/commands", command="sleep 600"))
     eventually(lambda: slacks_ns() == idle)
 
     ticker = ok(box.post("/commands", command="python3 -c 'import time\nwhile True: time.sleep(0.001)'"))
-    eventually(lambda: slacks_ns() == {drowsing.USUAL_SLACK_NS})
+    eventually(lambda: slacks_ns() == {timer_slack.USUAL_SLACK_NS})
 
     ok(box.api.delete(f"{box.url}/commands/{ticker['id']}"))
     eventually(lambda: slacks_ns() == idle)

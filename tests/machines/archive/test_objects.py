@@ -4,7 +4,7 @@ import random
 import pytest
 
 from machines import archive
-from machines.archive.parcels import CHUNK_BYTES
+from machines.archive.objects import CHUNK_BYTES
 
 
 @pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.slow)])

@@ -26,7 +26,7 @@ def start() -> None:
     if traits.enforces_limits:
         tasks.background(watchdog.guard())
     if traits.repairs_terminals:
-        _mend_tty()
+        _repair_tty()
 
 
 @at_setup
@@ -37,7 +37,7 @@ def limit_tasks(settings: Message) -> None:
             limit.write(str(settings["max_processes"] + _AGENT_TASKS))
 
 
-def _mend_tty() -> None:
+def _repair_tty() -> None:
     """Older releases fail every open of /dev/tty, and so every password prompt.
 
     Processes on a terminal inherit it as one more descriptor. For all others the link leads nowhere, as it should.
