@@ -14,11 +14,11 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from guest import workspace
+from guest.filesystem import system_files
 from guest.registry import Refusal
 
 T = TypeVar("T")
 
-_MAX_TABLE_BYTES = 4 * 2**20
 # Called raw because they then change one thread, where libc's wrappers change all.
 _SETGROUPS, _SETRESUID, _SETRESGID = {"x86_64": (116, 117, 119), "aarch64": (159, 147, 149)}[os.uname().machine]
 _syscall = ctypes.PyDLL(None, use_errno=True).syscall
@@ -38,7 +38,7 @@ class User:
 
 def lookup(spec: str | None = None) -> User:
     """`name`, `uid`, or either with `:group`, as in an image's USER. The default is the workspace's user."""
-    return _find(spec or workspace.current.user, _read("/etc/passwd"), _read("/etc/group"))
+    return _find(spec or workspace.current.user, system_files.read("/etc/passwd"), system_files.read("/etc/group"))
 
 
 @lru_cache(4)
@@ -59,7 +59,7 @@ def _find(spec: str, passwd: bytes, group_file: bytes) -> User:
 
 
 def group_names(gid: int) -> list[str]:
-    return [row[0] for row in _table(_read("/etc/group"), 4) if int(row[2]) == gid]
+    return [row[0] for row in _table(system_files.read("/etc/group"), 4) if int(row[2]) == gid]
 
 
 def resolve(path: str, user: User) -> str:
@@ -99,14 +99,6 @@ def _become(uid: int, gid: int, groups: tuple[int, ...]) -> None:
 def _call(number: int, *args: object) -> None:
     if _syscall(number, *args):
         raise OSError(ctypes.get_errno(), f"Cannot act as that user: {os.strerror(ctypes.get_errno())}")
-
-
-def _read(path: str) -> bytes:
-    try:
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
-            return file.read(min(os.fstat(file.fileno()).st_size, _MAX_TABLE_BYTES)) or b""
-    except OSError:
-        return b""
 
 
 def _table(content: bytes, columns: int) -> list[list[str]]:

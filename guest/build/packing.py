@@ -11,7 +11,7 @@ from typing import Any
 
 from guest import boot, workspace
 from guest.build import patterns
-from guest.network import files
+from guest.filesystem import system_files
 from guest.registry import Refusal
 
 BLOCK_BYTES = 256 * 1024
@@ -30,7 +30,7 @@ def pack(root: str, sources: list[str]) -> dict[str, Any]:
     from_context = root != "/"
     os.chroot(root)  # so that no link and no `..` leads out
     os.chdir("/")
-    ignored, count = patterns.Ignored(files.read("/.dockerignore") if from_context else b""), 0
+    ignored, count = patterns.Ignored(system_files.read("/.dockerignore") if from_context else b""), 0
     with _writing(hashed=True, keep_owners=not from_context) as writer:
         for source in sources:
             found = patterns.matches(source)

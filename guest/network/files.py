@@ -2,27 +2,18 @@
 
 import errno
 import os
-import stat
 from contextlib import suppress
 
 from guest import boot, workspace
+from guest.filesystem import system_files
 
 OWN_FOLDER = "/run/roost"
-_MAX_BYTES = 4 * 2**20
 _BLOCK_BYTES = 4096
-
-
-def read(path: str) -> bytes:
-    """Empty for what is missing, or no plain file."""
-    with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            return file.read(_MAX_BYTES)
-    return b""
 
 
 def write(path: str, content: bytes) -> bool:
     """Whether the file now has `content`. On a full disk the old one stays whole."""
-    return update(path, read(path), content)
+    return update(path, system_files.read(path), content)
 
 
 def update(path: str, old: bytes, content: bytes) -> bool:
@@ -41,7 +32,7 @@ def update(path: str, old: bytes, content: bytes) -> bool:
         with suppress(OSError):  # a read-only root: cover the file with one in memory
             _replace(cover := f"{OWN_FOLDER}/{os.path.basename(path)}", content)
             boot.mount(cover, path, flags=boot.MS_BIND)
-    return read(path) == content
+    return system_files.read(path) == content
 
 
 def remove(path: str) -> None:

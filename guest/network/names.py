@@ -1,5 +1,6 @@
 """The resolver's files."""
 
+from guest.filesystem import system_files
 from guest.network import files
 
 _MARK = b" # set by Roost"
@@ -11,7 +12,7 @@ def use_name_server(address: str) -> None:
 
 def list_own_names(hostname: str) -> None:
     """Images leave /etc/hosts to the runtime. Lines that the user added stay."""
-    old = files.read("/etc/hosts")
+    old = system_files.read("/etc/hosts")
     kept = [line for line in old.splitlines() if not line.endswith(_MARK)]
     known = {name for line in kept for name in line.partition(b"#")[0].split()[1:]}
     wanted = [(b"127.0.0.1", b"localhost"), (b"::1", b"localhost"), (b"127.0.1.1", hostname.encode())]

@@ -2,6 +2,7 @@
 
 import os
 
+from guest.filesystem import system_files
 from guest.network import files
 
 # Debian and Alpine; Fedora; SUSE.
@@ -16,7 +17,7 @@ def install(certificate: bytes) -> dict[str, str]:
     files.write(alone := f"{files.OWN_FOLDER}/ca.crt", certificate)
     files.write(_ANCHOR, certificate)
     bundle = next(filter(os.path.exists, _BUNDLES), _BUNDLES[0])
-    trusted = files.read(bundle)
+    trusted = system_files.read(bundle)
     if certificate not in trusted:
         trusted += b"\n" + certificate
         if not files.write(os.path.realpath(bundle), trusted):

@@ -4,7 +4,6 @@ Downloads are built into the cache by the hash of their recipe. Guests use copie
 their content, because saved memory is only good with the very files that it was saved with.
 """
 
-import hashlib
 import shutil
 import time
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from machines.artifacts import cache, images, system, toolbox
 from machines.artifacts.images import BuiltinImage, builtin_images, clone_root
 from machines.errors import MachineError
 from machines.layout import Layout
+from machines.sweeps import guarded
 
 __all__ = ["BuiltinImage", "builtin_images", "clone_root", "ensure", "kernel", "tools"]
 
@@ -26,8 +26,8 @@ def ensure(layout: Layout, progress: cache.Progress) -> None:
     """Build what is missing, make it current, and drop the kernels and tools that nothing uses any more."""
     _build_missing(layout, progress)
     built = system.build(layout)
-    kernel_key = cache.digest(*(_file_hash(path) for path in sorted((built / "kernel").iterdir())))
-    tools_key = toolbox.key(cache.digest(built.name, _file_hash(built / "python" / system.INTERPRETER)))
+    kernel_key = cache.digest(*(cache.file_digest(path) for path in sorted((built / "kernel").iterdir())))
+    tools_key = toolbox.key(cache.digest(built.name, cache.file_digest(built / "python" / system.INTERPRETER)))
     _make_current(layout, "kernels", kernel_key, partial(shutil.copytree, built / "kernel", dirs_exist_ok=True))
     _make_current(layout, "tools", tools_key, partial(toolbox.pack, built / "python"))
     images.install(layout, images.key_of("base"))
@@ -76,11 +76,6 @@ def _build_missing(layout: Layout, progress: cache.Progress) -> None:
                 progress(f"Built {title}")
 
 
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _make_current(layout: Layout, kind: str, key: str, fill: Callable[[Path], object]) -> None:
     folder = cache.made_once(layout.store / kind / key, fill)
     link = folder.with_name(".current")
@@ -92,8 +87,17 @@ def _make_current(layout: Layout, kind: str, key: str, fill: Callable[[Path], ob
 def _collect(layout: Layout) -> None:
     records = [*layout.machine("").glob("*/*.json"), *layout.snapshot("").glob("*/*.json")]
     records += layout.archived_records("any").parent.glob("*/*.json")
-    named = "".join(record.read_text() for record in records)
+    named = "".join(map(_text_of, records))
     for current in (tools(layout), kernel(layout)):
         for folder in current.parent.glob("[0-9a-f]" * len(current.name)):
             if folder != current and folder.name not in named:
-                cache.evict(folder)
+                with guarded("remove the unused", folder):
+                    cache.evict(folder)
+
+
+def _text_of(record: Path) -> str:
+    """Read a record, damaged or not. Other failures are raised, or what it names would be taken for unused."""
+    try:
+        return record.read_text(errors="replace")
+    except FileNotFoundError:
+        return ""

@@ -22,6 +22,11 @@ def digest(*recipe: object) -> str:
     return hashlib.sha256(repr((FORMAT, *recipe)).encode()).hexdigest()[:16]
 
 
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Exclude other threads and processes that lock the same path."""

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from machines.artifacts import cache
 from machines.images import dockerfile, importing, words
 from machines.images.build_guest import BuildGuest
 from machines.images.dockerfile import Instruction
@@ -214,7 +215,7 @@ class Builder:
                 self.guest.change("add_context", archive, root=_CONTEXT)
 
         if self._context_disk is None:
-            digests = [_sha256(archive) for archive in self.context]
+            digests = [cache.file_digest(archive) for archive in self.context]
             self._context_disk = self._step(self.guest.empty_disk(), digests, fill, quiet=True)
         return self._context_disk
 
@@ -287,8 +288,3 @@ def _write_documents(documents: dict[str, str], target: Path) -> str:
 
 def _absolute(path: str, workdir: str) -> str:
     return posixpath.normpath("/" + posixpath.join(workdir, path).lstrip("/"))
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -11,6 +11,7 @@ from machines.images.job import PINS, excluding_collection, jobs_folder
 from machines.images.records import Record
 from machines.layout import Layout
 from machines.network import control
+from machines.sweeps import guarded
 
 CACHES = ("step-", "empty-")
 """How the keys begin that no workspace starts from."""
@@ -38,18 +39,23 @@ def collect(layout: Layout, needed: Callable[[], tuple[set[str], set[str]]]) -> 
         kept_layers = {layer.name for layer in _in_jobs(layout, layers.OFFERED)}
         whole, disks = needed()
         for folder in layout.image("").glob("*"):
-            if folder.name in whole or folder.name in pinned:
-                kept_layers.update(Record.read(layout, folder.name).layers if folder.name.startswith("pulled-") else ())
-            elif folder.name.startswith(_KINDS) and folder.name not in disks:
-                cache.evict(folder)
-            elif folder.name.startswith(tuple(f".{kind}" for kind in _KINDS)):  # an eviction that was interrupted
-                store.remove(folder)
+            with guarded("collect the image", folder):
+                if folder.name in whole or folder.name in pinned:
+                    kept_layers.update(
+                        Record.read(layout, folder.name).layers if folder.name.startswith("pulled-") else ()
+                    )
+                elif folder.name.startswith(_KINDS) and folder.name not in disks:
+                    cache.evict(folder)
+                elif folder.name.startswith(tuple(f".{kind}" for kind in _KINDS)):  # an eviction that was interrupted
+                    store.remove(folder)
         for link in builder.index_folder(layout).glob("*"):
-            if not link.exists():
-                link.unlink()
+            with guarded("collect the cached step", link):
+                if not link.exists():
+                    link.unlink()
         for layer in layers.caches_folder(layout).glob("*/*"):
             if layer.name not in kept_layers:
-                layer.unlink()
+                with guarded("remove the layer", layer):
+                    layer.unlink()
 
 
 def _in_jobs(layout: Layout, subfolder: str) -> list[Path]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from machines.peers import tls
 from machines.peers.tls import Streams
+from machines.sweeps import guarded
 
 log = logging.getLogger(__name__)
 
@@ -72,10 +73,12 @@ class PeerGateway:
 
     def set_roster(self, peers: Iterable[Peer]) -> None:
         """Cuts the connections of those who are no longer admitted, and the streams to those who are lost."""
-        known, self._roster = self._roster, {peer.id: peer for peer in peers}
-        for peer in self._roster.values():
-            if peer.id not in known or known[peer.id].certificate != peer.certificate:
-                self._context.load_verify_locations(cadata=peer.certificate)
+        known, self._roster = self._roster, {}
+        for peer in peers:
+            with guarded("trust the certificate of the host", peer.id):
+                if peer.id not in known or known[peer.id].certificate != peer.certificate:
+                    self._context.load_verify_locations(cadata=peer.certificate)
+                self._roster[peer.id] = peer
         for writer, (then, service) in self._open.items():
             now = self._roster.get(then.id)
             newly_lost = now and known[now.id].reachable and not now.reachable and service == RELAY

@@ -1,4 +1,6 @@
-"""Run a command with a way to paths whose ancestors are closed: `python -m roost.host.expose_paths PATH... -- COMMAND...`.
+"""Runs a command so that it can reach paths under closed folders.
+
+Usage: `python -m roost.host.expose_paths PATH... -- COMMAND...`
 
 An unprivileged process cannot reach a checkout or an interpreter under /root, and opening /root to it would be wrong.
 So, in a mount namespace of its own, each closed ancestor is covered with an empty tmpfs, and the paths are bound back

@@ -19,6 +19,7 @@ from common.db import db  # noqa: E402
 from common.errors import Conflict, Forbidden, RoostError  # noqa: E402
 from machines.network import authority  # noqa: E402
 from machines.peers.gateway import RELAY, Message, Peer, PeerGateway  # noqa: E402
+from machines.sweeps import guarded  # noqa: E402
 from roost.host import release  # noqa: E402
 from workspaces.hosts import membership  # noqa: E402
 from workspaces.models import Host  # noqa: E402
@@ -65,8 +66,9 @@ class GatewayService:
             self.gateway.set_roster(peers)
             for peer in peers:
                 if peer.id not in self.forwarded:
-                    await self.gateway.forward(settings.LAYOUT.peer_socket(peer.id), peer.id, RELAY)
-                    self.forwarded.add(peer.id)
+                    with guarded("open a socket to the host", peer.id):
+                        await self.gateway.forward(settings.LAYOUT.peer_socket(peer.id), peer.id, RELAY)
+                        self.forwarded.add(peer.id)
 
     async def answer(self, peer: Peer | None, question: Message) -> Message:
         try:

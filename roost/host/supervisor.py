@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from machines.layout import Layout
+from machines.sweeps import guarded
 from roost.host.errors import HostError
 from roost.host.folders import pid_folder
 from roost.host.programs import Program, tail
@@ -99,14 +100,15 @@ class Supervisor:
         """See off the children of a supervisor that was killed. The kernel has already asked them to stop."""
         deadline = time.monotonic() + STOP_TIMEOUT_S
         for record in pid_folder(self._layout).glob("*.birth"):
-            with contextlib.suppress(ProcessLookupError, FileNotFoundError, ValueError):
-                pid = int(record.with_suffix(".pid").read_text())
-                with os.fdopen(os.pidfd_open(pid), "rb", buffering=0) as process:
-                    if _start_stamp(pid) == record.read_text():
-                        select.select([process], [], [], max(0, deadline - time.monotonic()))
-                        signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
-                        select.select([process], [], [], STOP_TIMEOUT_S)
-            self._forget(record.stem)
+            with guarded("end the leftover process", record.stem):
+                with contextlib.suppress(ProcessLookupError, FileNotFoundError, ValueError):
+                    pid = int(record.with_suffix(".pid").read_text())
+                    with os.fdopen(os.pidfd_open(pid), "rb", buffering=0) as process:
+                        if _start_stamp(pid) == record.read_text():
+                            select.select([process], [], [], max(0, deadline - time.monotonic()))
+                            signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
+                            select.select([process], [], [], STOP_TIMEOUT_S)
+                self._forget(record.stem)
 
     def _pid_file(self, name: str) -> Path:
         return pid_folder(self._layout) / f"{name}.pid"

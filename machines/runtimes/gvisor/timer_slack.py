@@ -14,6 +14,7 @@ from machines.cgroups import Cgroup
 from machines.layout import Layout
 from machines.runtimes.gvisor import processes
 from machines.runtimes.oci import GUEST
+from machines.sweeps import guarded
 
 FIXED_IN_RELEASE = 20260622
 IDLE_SLACK_NS, USUAL_SLACK_NS = 20_000_000, 50_000
@@ -67,13 +68,14 @@ def watch(layout: Layout) -> NoReturn:
         with suppress(FileNotFoundError):
             for state in states.iterdir():
                 if state.name not in adjusters and (state / _CONTROL_SOCKET).exists():
-                    with suppress(ProcessLookupError):
+                    with guarded("watch the sandbox", state.name), suppress(ProcessLookupError):
                         adjusters[state.name] = SlackAdjuster(Cgroup(layout, state.name))
         for machine_id, adjuster in list(adjusters.items()):
-            try:
-                adjuster.adjust()
-            except OSError:
-                del adjusters[machine_id]
+            with guarded("set the timer slack of", machine_id):
+                try:
+                    adjuster.adjust()
+                except OSError:
+                    del adjusters[machine_id]
 
 
 def _cpu_s(pid: int) -> float:

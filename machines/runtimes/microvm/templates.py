@@ -18,6 +18,7 @@ from machines.runtimes.microvm import memory
 from machines.runtimes.microvm.drives import Drive
 from machines.runtimes.microvm.hardware import Hardware
 from machines.runtimes.microvm.qemu import TEMPLATE_LIFETIME_S, Qemu
+from machines.sweeps import guarded
 
 KEPT = 8
 
@@ -62,7 +63,8 @@ class Template:
         self.folder.parent.mkdir(exist_ok=True)
         store.remove(self.folder)
         for folder in sorted(self.folder.parent.iterdir(), key=lambda each: each.stat().st_mtime)[: 1 - KEPT]:
-            store.remove(folder)
+            with guarded("evict the template", folder):
+                store.remove(folder)
         qemu = Qemu(self.layout, _BUILDER.id)
         qemu.release()
         with store.building(self.folder) as draft:
