@@ -73,7 +73,7 @@ def prepare() -> int:
 
 @at_setup
 def _limit_processes(settings: Message) -> None:
-    """The agent's own limit does not bind root."""
+    """Cap the guest's processes in its cgroup, since the agent's own RLIMIT_NPROC does not bind root."""
     if workspace.current.traits.boots_system and "max_processes" in settings:
         with contextlib.suppress(OSError):  # the guest's root has taken the group apart
             write(f"{_GROUP}/pids.max", str(settings["max_processes"] + _AGENT_THREADS))
@@ -107,7 +107,7 @@ def power_off() -> None:
 
 
 def make_plain_folder(path: str) -> None:
-    """For a folder that is mounted over: whatever else an image has there is replaced."""
+    """Make a folder to mount over, replacing any file or link that the image has there."""
     if os.path.islink(path) or os.path.isfile(path):
         os.unlink(path)
     os.makedirs(path, exist_ok=True)

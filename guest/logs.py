@@ -41,7 +41,7 @@ class _Disk:
         self._swept = False
 
     def append(self, owner: list[_Segment], offset: int, data: bytearray) -> None:
-        """What cannot be written is lost."""
+        """Write a piece of a log to the disk. What cannot be written is lost."""
         with suppress(OSError):
             if not self._make_room(len(data)):
                 return
@@ -79,7 +79,10 @@ _disk = _Disk()
 
 class Log:
     def __init__(self, spills: bool = True) -> None:
-        """The owner of a log that does not spill bounds it, with `forget_before`."""
+        """Start an empty log.
+
+        With `spills` off it stays in memory, and its owner must bound it with `forget_before`.
+        """
         self.size = 0
         self._spills = spills
         self._head = b""
@@ -101,7 +104,7 @@ class Log:
         del self._tail[: max(offset - (self.size - len(self._tail)), 0)]
 
     def move_to_disk(self) -> None:
-        """Free its memory."""
+        """Free the log's memory, by writing what it holds there to the disk."""
         self._head = b""
         if self._tail:
             self._spill(len(self._tail))
@@ -127,7 +130,7 @@ class Log:
         return {"data": data, "offset": start, "next_offset": start + len(data), "total_bytes": self.size}
 
     def ends(self, limit_bytes: int) -> tuple[bytes, bytes]:
-        """All of it and nothing, or its two ends, cut between characters."""
+        """Return the log's head and tail, cut between characters. A log within the limit is all head."""
         start, head = self.read(0, self.size if self.size <= limit_bytes else limit_bytes // 2)
         if len(head) == self.size:
             return head, b""

@@ -11,7 +11,7 @@ _watchdog_kills = 0
 
 
 def used_bytes() -> int:
-    """Without the cached files that the kernel would drop first."""
+    """The memory in use, without the cached files that the kernel would drop first."""
     if workspace.current.traits.shares_host_kernel:
         for folder, usage in ((_V2, "memory.current"), (_V1, "memory.usage_in_bytes")):
             if used := _number(f"{folder}/{usage}"):

@@ -16,7 +16,7 @@ _MIN_FLOOD_BYTES = 256
 
 
 def pipe(user: User) -> tuple[int, int]:
-    """The user owns it, or /dev/stdout and its kin could not be opened."""
+    """Make a pipe that the user owns. Otherwise their programs could not open /dev/stdout and the like."""
     ends = os.pipe()
     with suppress(OSError):
         os.fchown(ends[0], user.uid, user.gid)
@@ -81,7 +81,7 @@ class Reader:
 
 
 class Writer:
-    """Writes arrive whole and in order, even if their caller is cancelled."""
+    """Feeds a descriptor without blocking. Writes arrive whole and in order, even if their caller is cancelled."""
 
     def __init__(self, fd: int) -> None:
         self._fd = fd
@@ -99,7 +99,7 @@ class Writer:
         self._flush()
 
     async def send(self, data: bytes) -> None:
-        """Waits for earlier writes, so that no more than one piles up."""
+        """Write once earlier writes have gone out, so that no more than one piles up."""
         while self._unsent:
             self._flushed.clear()
             await self._flushed.wait()

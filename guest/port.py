@@ -30,7 +30,7 @@ class Port:
         self._loop.add_reader(read_fd, self._read)
 
     def write(self, data: bytes) -> None:
-        """Never waits: the streams' windows bound what can pile up."""
+        """Send bytes, or queue them, without waiting. The streams' windows bound what can pile up."""
         if not self._unsent:
             data = data[self._write_some(data) :]
             if data:
@@ -75,7 +75,10 @@ class Port:
             self._on_frame(frame)
 
     def _await_host(self) -> None:
-        """A virtio port with no host reads as ended, and polls as ready all the time: so wait for an edge."""
+        """Stop reading until the host connects again.
+
+        A virtio port with no host reads as ended, and polls as ready all the time, so this waits for an edge.
+        """
         self._loop.remove_reader(self._read_fd)
         self._on_hangup()
         self.discard_unsent()

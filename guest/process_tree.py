@@ -22,7 +22,7 @@ _marks = itertools.count(2**50)  # so high that programs which size buffers by i
 
 @contextmanager
 def marking() -> Iterator[int]:
-    """Children started meanwhile carry a new mark."""
+    """Give a new mark to the children that are started inside the block, and yield it."""
     try:
         yield set_new_mark(0)
     finally:
@@ -51,7 +51,7 @@ def read(pid: int | str, name: str) -> bytes:
 
 
 def status(pid: int) -> list[bytes]:
-    """The fields of its `stat` that follow its name."""
+    """The fields of /proc/PID/stat that follow the process's name."""
     return read(pid, "stat").rpartition(b")")[2].split()
 
 
@@ -95,7 +95,10 @@ def find(marks: Collection[int], session: int | None = None, spare: int | None =
 
 
 def kill(marks: Collection[int], session: int | None = None, spare: int | None = None) -> None:
-    """All are stopped before any is killed, so that none forks meanwhile or runs on when its child dies."""
+    """Kill the processes that `find` gives.
+
+    All are stopped first, so that none forks meanwhile or runs on when its child dies.
+    """
     stopped: set[int] = set()
     for _ in range(_MAX_ROUNDS):
         if not (fresh := find(marks, session, spare) - stopped):

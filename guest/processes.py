@@ -34,13 +34,13 @@ class Process:
         return await asyncio.shield(self.exited)
 
     def signal(self, number: int) -> None:
-        """Signal its process group."""
+        """Signal the process's group."""
         if not self.exited.done():
             with suppress(ProcessLookupError):
                 os.killpg(self.pid, number)
 
     def kill(self) -> None:
-        """Kill it and all its descendants, also those that left its session or lost their parent."""
+        """Kill the process and all its descendants, also those that left its session or lost their parent."""
         process_tree.kill([self.mark], None if self.exited.done() else self.pid)
 
 
@@ -104,7 +104,7 @@ def spawn(
 
 
 def exit_code(status: int) -> int:
-    """As a shell would report it."""
+    """Turn a status into the exit code that a shell would report."""
     return status if status >= 0 else 128 - status
 
 
@@ -123,7 +123,10 @@ def has_children() -> bool:
 
 
 def limit_count(max_processes: int) -> None:
-    """For each user. The runtime's own limit is a little higher, which leaves the agent room for its threads."""
+    """Limit the processes of each user.
+
+    The runtime's own limit is a little higher, which leaves the agent room for its threads.
+    """
     hard = resource.getrlimit(resource.RLIMIT_NPROC)[1]
     soft = max_processes if hard == resource.RLIM_INFINITY else min(max_processes, hard)
     resource.setrlimit(resource.RLIMIT_NPROC, (soft, hard))

@@ -64,7 +64,7 @@ class Pty:
             process_tree.send(process_tree.find([self.process.mark]), number)
 
     def close(self) -> None:
-        """Hang up."""
+        """Hang up the terminal, and send its process SIGHUP."""
         self.writer.close()
         self.reader.close()
         self.process.signal(signal.SIGHUP)

@@ -14,7 +14,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Refusal(Exception):
-    """Reaches the host as a `GuestError`. So does an `OSError`, with its errno's name as the code."""
+    """An operation's failure, which reaches the host as a `GuestError`.
+
+    So does an `OSError`, with its errno's name as the code.
+    """
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
@@ -29,7 +32,10 @@ class Operation:
     required: frozenset[str]
 
     async def run(self, stream: Stream, args: Message) -> Message:
-        """Nulls, and arguments that only a newer agent knows, are left out."""
+        """Call the handler with the arguments that it takes.
+
+        Nulls, and arguments that only a newer agent knows, are left out.
+        """
         names = args.keys() if self.accepted is None else args.keys() & self.accepted
         given = {name: args[name] for name in names if args[name] is not None}
         if missing := self.required - given.keys():

@@ -42,7 +42,7 @@ class Server:
 
     @contextmanager
     def open(self, op: str, args: Message | None = None) -> Iterator[Stream]:
-        """A stream to the host. It raises `ConnectionError` when the host fails it or goes away."""
+        """Open a stream to the host. The stream raises `ConnectionError` when the host fails it or goes away."""
         if self._nonce is None or self.quiesced:
             raise ConnectionRefusedError(errno.ECONNREFUSED, "The host is not connected")
         number = next(self._own_ids) % 2**32

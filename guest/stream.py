@@ -13,7 +13,7 @@ _FRAME_COST = 64
 
 
 class Stream:
-    """Items are bytes, or a dict for a note. They arrive in the order sent."""
+    """A two-way flow of items, each bytes or a dict for a note. They arrive in the order sent."""
 
     def __init__(self, write: Callable[[int, bytes], None], window_bytes: int = wire.WINDOW_BYTES) -> None:
         self._write = write
@@ -33,7 +33,7 @@ class Stream:
         return self._outcome is not None
 
     async def send(self, data: bytes) -> None:
-        """Waits while the other side is not reading. What is sent after its result is dropped."""
+        """Send bytes, waiting while the other side is not reading. What is sent after its result is dropped."""
         sent = 0
         while sent < len(data) and await self.writable():
             chunk = data[sent : sent + min(wire.CHUNK_BYTES, self._window // 2)]
@@ -103,7 +103,7 @@ class Stream:
             self._readable.set()
 
     def close(self, outcome: Message | Exception) -> None:
-        """Items that have arrived can still be read."""
+        """End the stream with a result or an error. Items that have arrived can still be read."""
         if not self.closed:
             self._outcome = outcome
             for event in (self._readable, self._writable, self._closed):

@@ -10,7 +10,7 @@ _running: set[asyncio.Task[Any]] = set()
 
 
 def background(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-    """The loop itself holds a task only weakly."""
+    """Start a task and keep it alive until it ends, since the loop itself holds a task only weakly."""
     task = asyncio.create_task(work)
     _running.add(task)
     task.add_done_callback(_running.discard)

@@ -37,7 +37,10 @@ class User:
 
 
 def lookup(spec: str | None = None) -> User:
-    """`name`, `uid`, or either with `:group`, as in an image's USER. The default is the workspace's user."""
+    """Find a user by `name`, `uid`, or either with `:group`, as in an image's USER.
+
+    The default is the workspace's user.
+    """
     return _find(spec or workspace.current.user, system_files.read("/etc/passwd"), system_files.read("/etc/group"))
 
 
@@ -63,7 +66,7 @@ def group_names(gid: int) -> list[str]:
 
 
 def resolve(path: str, user: User) -> str:
-    """An absolute path. `~` is the user's home, and a relative path starts in the workspace's folder."""
+    """Make a path absolute. `~` is the user's home, and a relative path starts in the workspace's folder."""
     if path == "~" or path.startswith("~/"):
         return user.home + path[1:]
     return os.path.join(workspace.current.workdir or user.home, path)

@@ -19,7 +19,10 @@ _LONGEST_PAUSE_S = 5
 
 
 async def guard() -> None:
-    """Each look costs CPU, so they are as far apart as the free memory allows, and stop while nothing runs."""
+    """Check the memory in use for ever, and kill when it is over the limit.
+
+    Each check costs CPU, so they are as far apart as the free memory allows, and stop while nothing runs.
+    """
     dying: dict[int, int] = {}
     while True:
         if not (workspace.current.memory_mib and processes.has_children()):
@@ -34,7 +37,10 @@ async def guard() -> None:
 
 
 def _kill_largest(excess_bytes: int, dying: dict[int, int]) -> None:
-    """Those that are `dying` have yet to give their memory back."""
+    """Kill the largest processes until the excess is covered.
+
+    Those in `dying` count, though they have yet to give their memory back.
+    """
     sizes = {pid: _resident_bytes(pid) for pid in process_tree.pids() if pid not in dying}
     for pid in sorted(sizes, key=sizes.__getitem__, reverse=True):
         if not sizes[pid] or sum(dying.values()) >= excess_bytes:

@@ -86,7 +86,7 @@ class Parser:
 
 
 def pack(message: Message) -> bytes:
-    """JSON, in which values may also be bytes."""
+    """Encode a message as JSON, in which values may also be bytes."""
     payload = _encoder.encode(message).encode()
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise WireError(f"A message to or from a workspace holds at most {MAX_PAYLOAD_BYTES} bytes.")

@@ -55,7 +55,7 @@ def missing_controllers() -> list[str]:
 
 @cache
 def _hierarchies() -> tuple[Path, ...]:
-    """All of them, since runc also makes the group in those that Roost sets no limit in."""
+    """Every mounted hierarchy, since runc also makes the group in those that Roost sets no limit in."""
     if unified():
         return (_ROOT,)
     return tuple({procs.parent.resolve() for procs in _ROOT.glob("*/cgroup.procs")})
@@ -63,9 +63,10 @@ def _hierarchies() -> tuple[Path, ...]:
 
 @contextmanager
 def quick_moves() -> Iterator[None]:
-    """Moving a process to a group waits about 12 ms for the kernel's other CPUs, unless a move has only just been made.
+    """Make moves between cgroups fast inside the block.
 
-    runc and runsc move several times as they start. So meanwhile, this process keeps moving to where it is.
+    A move waits about 12 ms for the kernel's other CPUs, unless another has only just been made. runc and runsc move
+    several times as they start. So meanwhile, this process keeps moving to where it is.
     """
     done = threading.Event()
 
@@ -88,7 +89,10 @@ def quick_moves() -> Iterator[None]:
 
 
 def _own_procs() -> Path | None:
-    """None if this process does not find itself there, as in some containers."""
+    """The `cgroup.procs` of this process's own group.
+
+    None if the process is not listed there, as in some containers.
+    """
     wanted, top = ("", _ROOT) if unified() else ("pids", _ROOT / "pids")
     for _, controllers, group in (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()):
         with suppress(OSError):
@@ -105,7 +109,10 @@ def _devices(rules: Path) -> list[str]:
 
 
 def _pids_under(folder: str) -> list[int]:
-    """Asked of every guest several times a second, so it makes no `Path` and lists no folder that it need not."""
+    """List the processes in a group and in those below it.
+
+    This is asked of every guest several times a second, so it makes no `Path` and lists no folder that it need not.
+    """
     found: list[int] = []
     with suppress(OSError), io.FileIO(f"{folder}/cgroup.procs") as procs:  # there is no such group
         found += map(int, procs.readall().split())
@@ -169,7 +176,7 @@ class Cgroup:
                 (_ROOT / "blkio" / _V1_WRITE_RATES).write_text(f"{number} 0")
 
     def procs_files(self) -> list[Path]:
-        """A process joins the group by having its id written to each of these."""
+        """The files to which a process's id is written for it to join the group."""
         return [folder / "cgroup.procs" for folder in self._folders()]
 
     def add(self, pid: int) -> None:
@@ -180,7 +187,7 @@ class Cgroup:
         return _pids_under(f"{_ROOT}/{self.name}" if unified() else f"{_ROOT}/pids/{self.name}")
 
     def freeze(self) -> None:
-        """Return once every process has stopped. If one will not, all run on."""
+        """Freeze the group, and return once every process has stopped. If one will not, all run on."""
 
         def frozen() -> bool:
             self._set_frozen(True)  # v1 misses processes that fork meanwhile, unless asked again
@@ -202,7 +209,7 @@ class Cgroup:
         return False
 
     def kill(self) -> None:
-        """Return once no process is left."""
+        """Kill the group's processes, and return once none is left."""
 
         def emptied() -> bool:
             pids = self.pids()
@@ -217,7 +224,7 @@ class Cgroup:
         wait_until(emptied, _TIMEOUT_S, "The workspace's processes did not end when killed.")
 
     def usage(self) -> Usage:
-        """Memory leaves out cached files that the kernel would drop first."""
+        """The group's CPU time and memory, less the cached files that the kernel would drop first."""
         try:
             if unified():
                 cpu_seconds = self._statistic("cpu.stat", "usage_usec") / 1e6

@@ -15,7 +15,7 @@ _SUPERBLOCK_BYTES = 4096
 
 
 def create_volume(path: Path, size_gib: int) -> None:
-    """An empty disk whose top folder belongs to the guest's usual user. One that exists is left as it is."""
+    """Make an empty disk whose top folder belongs to the guest's usual user. One that exists is left as it is."""
     if not path.exists():
         create(path, size_gib * GIB)
 
@@ -51,7 +51,10 @@ def grow(path: Path, size_gib: int) -> None:
 
 
 def fingerprint(disk: Path) -> str:
-    """Survives a copy, but not a mount for writing, a check or a resize: each of those rewrites the superblock."""
+    """A value that tells whether a disk has been used since.
+
+    It survives a copy, but not a mount for writing, a check or a resize: each of those rewrites the superblock.
+    """
     try:
         with disk.open("rb") as file:
             return f"{disk.stat().st_size}-{hashlib.sha256(file.read(_SUPERBLOCK_BYTES)).hexdigest()[:16]}"

@@ -2,7 +2,7 @@
 
 
 class MachineError(Exception):
-    """The message is shown to the workspace's owner, so it names the cause."""
+    """A failure on the host side. The message is shown to the workspace's owner, so it names the cause."""
 
 
 class GuestUnreachable(MachineError):

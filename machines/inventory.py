@@ -38,7 +38,7 @@ def has_processes(layout: Layout, machine_id: str) -> bool:
 
 
 def end_guest(layout: Layout, machine_id: str) -> None:
-    """Whatever its runtime. Its folder in the store stays, with what the guest had written."""
+    """End a guest of any runtime. Its folder in the store stays, with what the guest had written."""
     if has_processes(layout, machine_id):
         with suppress(MachineError):
             Agent(layout, machine_id).call_blocking("sync", timeout_s=_SYNC_TIMEOUT_S)
@@ -57,12 +57,12 @@ def remove_volume(layout: Layout, volume_id: str) -> None:
 
 
 def _stored(folder: Path) -> set[UUID]:
-    """Drafts count too."""
+    """The ids of the entries in a folder of the store, drafts included."""
     return _ids(path.name.lstrip(".").partition(".")[0] for path in folder.iterdir())
 
 
 def _ids(names: Iterable[str]) -> set[UUID]:
-    """Other names are those of Roost's own jobs, which clear up after themselves."""
+    """Keep the names that are UUIDs. The others are those of Roost's own jobs, which clear up after themselves."""
     found = set()
     for name in names:
         with suppress(ValueError):

@@ -37,7 +37,10 @@ def _bwrap(*options: str | Path) -> list[str | Path]:
 
 
 def read_only(path: Path, inside: str) -> list[str | Path]:
-    """Options for `prefix`. Left to itself, bwrap makes the folders above `inside` for root alone."""
+    """The options for `prefix` that show `path` at `inside`.
+
+    They make its parent too, which bwrap would make for root alone.
+    """
     return ["--dir", Path(inside).parent, "--ro-bind", path, inside]
 
 
@@ -53,11 +56,12 @@ def run(
     max_file_bytes: int | None = None,
     meanwhile: Callable[[], None] | None = None,
 ) -> str:
-    """Like `shell.run`. The mappings lead from a path in the jail to a file or folder on the host.
+    """Run a program in a jail, as `shell.run` does outside.
 
-    What is `writable` belongs to the jail's user for the duration; what is `readable` must be so to everyone.
-    `network` is a namespace to run in, from `machines.network.jobs`. `with_owners` makes the program root of a user
-    namespace, where it can give its own files to any owner. On the host it is still nobody.
+    The mappings lead from a path in the jail to a file or folder on the host. What is `writable` belongs to the jail's
+    user for the duration; what is `readable` must be so to everyone. `network` is a namespace to run in, from
+    `machines.network.jobs`. `with_owners` makes the program root of a user namespace, where it can give its own files
+    to any owner. On the host it is still nobody.
     """
     view: list[str | Path] = ["--die-with-parent"]
     enter = []

@@ -16,7 +16,7 @@ class Layout:
 
     @cached_property
     def tag(self) -> str:
-        """Tells this installation's sockets, cgroups and namespaces from another's on the same machine."""
+        """A short id that tells this installation's sockets, cgroups and namespaces from another's on the machine."""
         return hashlib.sha256(bytes(self.data_dir)).hexdigest()[:8]
 
     @property
@@ -56,7 +56,10 @@ class Layout:
 
     @property
     def sockets(self) -> Path:
-        """Outside the data folder, because the path of a Unix socket holds at most 107 bytes."""
+        """The folder of Unix sockets.
+
+        It lies outside the data folder, because a socket's path holds at most 107 bytes.
+        """
         return Path("/run/roost") / self.tag
 
     @property
@@ -64,7 +67,7 @@ class Layout:
         return self.sockets / "relay" / "relay.sock"
 
     def peer_socket(self, host_id: str) -> Path:
-        """Leads through this host's peer gateway to the relay of another. There is none for this host itself."""
+        """The socket that leads through the peer gateway to another host's relay. This host itself has none."""
         return self.sockets / "peers" / f"{host_id}.sock"
 
     @property

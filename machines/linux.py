@@ -49,7 +49,7 @@ def _syscall(*arguments: int | bytes) -> int:
 
 
 def unshare(flags: int) -> None:
-    """Acts on the calling thread alone, as `setns` does."""
+    """Move the calling thread, and no other, into new namespaces."""
     _checked(_libc.unshare(flags))
 
 
@@ -70,7 +70,7 @@ def umount(target: Path, flags: int = 0) -> None:
 
 @contextmanager
 def opened(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
-    """A descriptor for what `open` refuses, such as a folder."""
+    """Yield a descriptor, also for what `open` refuses, such as a folder."""
     fd = os.open(path, flags)
     try:
         yield fd

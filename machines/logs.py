@@ -20,7 +20,7 @@ class _Formatter(JsonFormatter):
 
 
 def configure(_: object = None) -> None:
-    """Django calls it with the setting LOGGING."""
+    """Send this process's log to stderr as JSON. Django passes its setting LOGGING, which is ignored."""
     handler = logging.StreamHandler()
     names = {"levelname": "level", "name": "logger", "exc_info": "traceback"}
     handler.setFormatter(_Formatter(["levelname", "name", "message"], rename_fields=names, timestamp="time"))

@@ -21,7 +21,7 @@ _UNMOUNT_WAIT_S = 20
 
 @contextmanager
 def copy_of(layout: Layout, disk: Path) -> Iterator[IO[bytes]]:
-    """A reflink with no name, so that a crash leaves nothing behind. It is empty if there is no such disk."""
+    """Yield a reflink of a disk, with no name so that a crash leaves nothing. It is empty if there is no such disk."""
     with tempfile.TemporaryFile(dir=layout.store) as copy:
         with suppress(FileNotFoundError), loop.locked(disk, read_only=True, timeout_s=_UNMOUNT_WAIT_S):
             store.clone(disk, Path(f"/proc/self/fd/{copy.fileno()}"))
@@ -30,7 +30,7 @@ def copy_of(layout: Layout, disk: Path) -> Iterator[IO[bytes]]:
 
 
 def serve(layout: Layout, reader_id: str, disk: IO[bytes]) -> None:
-    """Returns once the reader has answered one `files.pack`, or has waited for it in vain."""
+    """Run a jailed reader on a disk, until it has answered one `files.pack` or has waited for it in vain."""
     python = Path(sys.executable).resolve()
     installation = Path(sys.base_prefix).resolve()
     view = jail.read_only(installation, str(installation)) + jail.read_only(Path(guest.__path__[0]), "/code/guest")

@@ -23,10 +23,10 @@ def run(
     program: str = "",
     meanwhile: Callable[[], None] | None = None,
 ) -> str:
-    """Return the program's output. An exit code outside `ok` raises, with the end of what the program said.
+    """Run a program and return its output. An exit code outside `ok` raises, with the end of what the program said.
 
-    Not for a program that leaves a child behind: the child would hold the output pipes open. Errors name `program`,
-    for a command line that starts with a wrapper. `meanwhile` is called while it runs, and may raise to end it.
+    Not for a program that leaves a child behind: the child would hold the output pipes open. Errors name `program`, for
+    a command line that starts with a wrapper. `meanwhile` is called while it runs, and may raise to end it.
     """
     program = program or Path(str(argv[0])).name
     try:

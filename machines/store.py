@@ -46,7 +46,7 @@ def release(layout: Layout) -> None:
 
 
 def free_bytes(layout: Layout) -> int:
-    """The image is sparse, so the file system under it may run out first."""
+    """The room left in the store. Its image is sparse, so the file system under it may run out first."""
     free = shutil.disk_usage(layout.store).free
     return min(free, shutil.disk_usage(layout.data_dir).free) if _image(layout).exists() else free
 

@@ -11,7 +11,7 @@ from machines.errors import MachineError
 
 @contextmanager
 def created(first_id: int, count: int) -> Iterator[int]:
-    """A descriptor of a new one. A process with threads cannot make one itself."""
+    """Make a user namespace, and yield its descriptor. A child makes it, since a process with threads cannot."""
     argv = ["unshare", "--user", "sh", "-c", "echo && read _"]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={}) as holder:
         if not (holder.stdout and holder.stdout.readline()):

@@ -26,7 +26,10 @@ _TYPES = {
 
 
 def pack(root: str, sources: list[str]) -> dict[str, Any]:
-    """For COPY. A file is named `file/NAME`, and what is in a folder `folder/PATH`."""
+    """Write the sources of a COPY to stdout as a tar.
+
+    A file is named `file/NAME`, and what is in a folder `folder/PATH`.
+    """
     from_context = root != "/"
     os.chroot(root)  # so that no link and no `..` leads out
     os.chdir("/")

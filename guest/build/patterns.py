@@ -32,7 +32,7 @@ def matches(source: str) -> list[str]:
 
 
 class Ignored:
-    """The last rule that matches a path, or a folder above it, decides."""
+    """The paths that a .dockerignore leaves out. The last rule that matches a path, or a folder above it, decides."""
 
     def __init__(self, content: bytes = b"") -> None:
         self._rules: list[tuple[re.Pattern[str], bool]] = []

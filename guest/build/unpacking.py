@@ -31,7 +31,10 @@ def add_context(root: str) -> None:
 
 
 def unpack(target: str, into: bool, owner: str, mode: int | None, extract: bool) -> None:
-    """Takes what `pack` wrote. With `extract`, a file that is itself a tar archive is unpacked."""
+    """Put the files that `pack` wrote under `target`.
+
+    With `extract`, a file that is itself a tar archive is unpacked.
+    """
     ids = _owner(owner)
     with tarfile.open(fileobj=sys.stdin.buffer, mode="r|", bufsize=BLOCK_BYTES) as tar:
         for member in _members(tar):
@@ -128,7 +131,7 @@ def _make_folders(path: str, ids: Owner | None) -> None:
 
 
 def _owner(spec: str) -> Owner | None:
-    """A number with no group stands for both, where USER would give it group 0."""
+    """Turn a --chown value into a uid and a gid. A lone number stands for both, whereas USER would give it group 0."""
     if not spec:
         return None
     user = users.lookup(spec)

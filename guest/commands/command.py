@@ -96,7 +96,7 @@ class Command(ABC):
 
     @abstractmethod
     def signal(self, number: int, descendants: bool = False) -> None:
-        """SIGKILL always reaches every descendant."""
+        """Send a signal to the command. SIGKILL always reaches every descendant."""
 
     def record(self) -> Message:
         return {**self.facts, "stdout_bytes": self.logs["stdout"].size, "stderr_bytes": self.logs["stderr"].size}
@@ -131,7 +131,7 @@ class Command(ABC):
         self._earlier_oom_kills = memory.oom_kills()
 
     async def finish(self, status: int, remark: str = "") -> None:
-        """`status` is the exit code, or minus a signal."""
+        """Collect the last output and record the outcome. `status` is the exit code, or minus a signal."""
         if self._timer:
             self._timer.cancel()
         await self._collect_output()
@@ -151,7 +151,10 @@ class Command(ABC):
         self._notify()
 
     async def _collect_output(self) -> None:
-        """A pipe that is still open is held by a `tee` that is about to end, or by a process that never will."""
+        """Read what is left in the pipes, waiting only briefly for those still open.
+
+        Such a pipe is held by a `tee` that is about to end, or by a process that never will.
+        """
         for reader in self.readers:
             reader.drain()
         if held := [reader.ended for reader in self.readers if not reader.ended.done()]:

@@ -101,7 +101,10 @@ class SessionCommand(Command):
         tasks.background(self._run(line))
 
     def signal(self, number: int, descendants: bool = False) -> None:
-        """The shell is spared. A signal that asks for an end also makes it skip the rest of the command."""
+        """Signal the command's processes, but not the shell.
+
+        A signal that asks for an end also makes the shell skip the rest of the command.
+        """
         shell, waiting = self._session.shell, self._mark is None
         if number in _ENDING and self in self._session.commands:
             self._ending_signal = number
@@ -115,7 +118,7 @@ class SessionCommand(Command):
             process_tree.send(process_tree.find([self._mark], spare=shell.process.pid), number)
 
     def _prepare(self, spec: Spec, undo: ExitStack) -> str:
-        """Make its files, and return the line that runs it.
+        """Make the command's script and pipes, and return the shell line that runs it.
 
         Each command has named pipes of its own, so that the output of earlier background jobs stays out.
         """

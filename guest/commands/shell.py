@@ -46,14 +46,17 @@ class Shell:
         return not self.process.exited.done()
 
     def set_new_mark(self) -> int:
-        """Set what it starts from now on apart from its earlier background jobs."""
+        """Give the shell a new mark, which tells what it starts from now on from its earlier background jobs."""
         if not self._token:  # it has none yet, and may be in the midst of its exec, when its user cannot touch it
             return self.process.mark
         with users.acting_as(self._user):
             return process_tree.set_new_mark(self.process.pid)
 
     def run(self, line: str, last_status: int = 0) -> asyncio.Future[int | None]:
-        """The line's status, or None if the shell has ended or can no longer say."""
+        """Send a line to the shell.
+
+        The future gives its status, or None if the shell has ended or can no longer say.
+        """
         self._token = os.urandom(8).hex().encode()
         self._answer = asyncio.get_running_loop().create_future()
         if not self.alive:
@@ -66,7 +69,7 @@ class Shell:
         return self._answer
 
     def abort(self) -> None:
-        """Have it leave the current script, as soon as the child that it waits for has ended."""
+        """Make the shell leave the current script, as soon as the child that it waits for has ended."""
         process_tree.send({self.process.pid}, _ABORT)
         process_tree.send({self.process.pid}, signal.SIGCONT)
 

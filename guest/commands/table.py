@@ -42,7 +42,7 @@ class Table:
         return command
 
     def find(self, id: str | None = None, pid: int | None = None, tag: str | None = None) -> Command:
-        """A pid or tag names the latest command that has it."""
+        """Find a command by its id, or the latest one with this pid or tag."""
         if id in self.commands:
             return self.commands[id]
         if id in self._fingerprints:

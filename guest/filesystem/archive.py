@@ -46,7 +46,7 @@ def _add(tar: tarfile.TarFile, path: str, name: str, names: entries.Names) -> No
 class WholeMember(tarfile.TarInfo):
     @classmethod
     def fromtarfile(cls, tar: tarfile.TarFile) -> Any:
-        """Python takes a cut or damaged header for the end of the archive."""
+        """Read the next header, and raise if it is cut or damaged. Python would take that for the archive's end."""
         try:
             return super().fromtarfile(tar)
         except tarfile.HeaderError as error:
@@ -56,7 +56,7 @@ class WholeMember(tarfile.TarInfo):
 
 
 def unpack(path: str, source: IO[bytes] | None = None) -> dict[str, Any]:
-    """Each file is atomic; the archive as a whole is not."""
+    """Extract a tar into a folder. Each file is written atomically; the archive as a whole is not."""
     os.makedirs(path, exist_ok=True)
     root = os.path.realpath(path)
     folders: dict[str, tarfile.TarInfo] = {}

@@ -30,7 +30,7 @@ def read(path: str, status: os.stat_result) -> dict[str, str]:
 
 
 def write(descriptor: int, attributes: dict[str, str]) -> None:
-    """Call once the content is whole."""
+    """Set a file's attributes. Call it once the content is whole, since a note is named after the size and time."""
     try:
         for name, value in attributes.items():
             os.setxattr(descriptor, _NAMESPACE + name, value.encode())

@@ -11,7 +11,7 @@ FIRST = ".first"
 
 
 def open_regular(path: str, flags: int, mode: int = 0o666) -> int:
-    """A pipe or a device could block for ever, or never end."""
+    """Open a file, refusing any but a regular one: a pipe or a device could block for ever, or never end."""
     descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, mode)
     try:
         require_regular(path, os.fstat(descriptor))
@@ -44,7 +44,10 @@ def write_all(descriptor: int, data: bytes) -> None:
 
 
 class Draft:
-    """Like a write in place, it follows links, respects a read-only file, and keeps the mode and the owner."""
+    """A file's new content, which replaces the old on `commit`.
+
+    Like a write in place, it follows links, respects a read-only file, and keeps the mode and the owner.
+    """
 
     def __init__(self, path: str, mode: int | None = None) -> None:
         self.path = os.path.realpath(path)

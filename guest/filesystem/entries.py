@@ -12,7 +12,7 @@ _TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlin
 
 
 def printable(text: str) -> str:
-    """A name that is not UTF-8 cannot travel as JSON text."""
+    """Replace the bytes of a name that are not UTF-8, which cannot travel as JSON text."""
     return os.fsencode(text).decode(errors="replace")
 
 
@@ -61,7 +61,10 @@ def describe(path: str, names: Names, *, follow: bool = False) -> dict[str, Any]
 
 
 def matches(relative_path: str, patterns: Sequence[str]) -> bool:
-    """A pattern without a slash is for the name alone. `*` crosses folders, and a leading `**/` may match none."""
+    """Whether a path matches any of the patterns.
+
+    A pattern without a slash is for the name alone. `*` crosses folders, and a leading `**/` may match none.
+    """
     return any(
         fnmatch.fnmatchcase(relative_path if "/" in pattern else os.path.basename(relative_path), pattern)
         or (pattern.startswith("**/") and fnmatch.fnmatchcase(relative_path, pattern[3:]))

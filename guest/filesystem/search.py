@@ -85,7 +85,10 @@ def replace(paths: list[str], pattern: str, replacement: str, regex: bool, ignor
 
 
 def _replace_in(path: str, expression: re.Pattern[str], template: str) -> int:
-    """A byte order mark, CRLF line ends and bytes that are not UTF-8 all stay as they were."""
+    """Replace the matches in one file, and return their number.
+
+    A byte order mark, CRLF line ends and bytes that are not UTF-8 all stay as they were.
+    """
     with open(drafts.open_regular(path, os.O_RDONLY), "rb") as file:
         content = file.read(MAX_REPLACED_BYTES + 1)
     if len(content) > MAX_REPLACED_BYTES:

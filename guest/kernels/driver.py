@@ -125,7 +125,7 @@ def run_cell(manager: Any, client: Any, language: str, code: str, env: dict[str,
 
 
 def bounded(events: Iterator[Event]) -> Iterator[Event]:
-    """Of a flood of text, the start passes at once and the end when the cell is over."""
+    """Limit a cell's output. Of a flood of text, the start passes at once and the end when the cell is over."""
     room = {"stdout": MAX_TEXT_CHARACTERS, "stderr": MAX_TEXT_CHARACTERS, "result": MAX_RESULTS_BYTES}
     tails = {"stdout": "", "stderr": ""}
     for event in events:

@@ -14,7 +14,7 @@ MAX_POINTS = 10_000
 
 
 def is_a(value: object, package: str, *names: str) -> bool:
-    """By name, so that no kernel pays for importing a library that it does not use."""
+    """Test a value's class by name, so that no kernel pays for importing a library that it does not use."""
     return any(kind.__module__.startswith(package) and kind.__name__ in names for kind in type(value).__mro__)
 
 
@@ -75,7 +75,10 @@ def series_of(axes: Any) -> list[dict[str, Any]]:
 
 
 def boxes_of(lines: list[Any]) -> Iterator[dict[str, Any]]:
-    """Matplotlib keeps no record of a box plot. It draws each box's two whiskers, two caps, median and outliers."""
+    """Recognise box plots among a chart's lines.
+
+    Matplotlib keeps no record of one: it only draws each box's two whiskers, two caps, median and outliers.
+    """
     lines = list(lines)
     for at in range(len(lines) - 4):
         parts = [line.get_xydata() for line in lines[at : at + 5]]

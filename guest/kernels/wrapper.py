@@ -52,7 +52,7 @@ class Wrapper(Kernel):
         self._ask(setup, silent=True)
 
     def pre_handler_hook(self) -> None:
-        """An interrupt goes to the whole process group; it is for the child to act on."""
+        """Ignore SIGINT while a cell runs. It goes to the whole process group, and is for the child to act on."""
         self.saved_sigint_handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def _ask(self, line: str, silent: bool) -> dict[str, Any]:

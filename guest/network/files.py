@@ -12,12 +12,12 @@ _BLOCK_BYTES = 4096
 
 
 def write(path: str, content: bytes) -> bool:
-    """Whether the file now has `content`. On a full disk the old one stays whole."""
+    """Give a file this content, and return whether it now has it. On a full disk the old file stays whole."""
     return update(path, system_files.read(path), content)
 
 
 def update(path: str, old: bytes, content: bytes) -> bool:
-    """Like `write`, for one who has just read the file."""
+    """Like `write`, for a caller that has just read the file's `old` content."""
     if old == content:
         return True
     if len(old) == len(content) <= _BLOCK_BYTES:  # a new file would cost a start a tenth of its time

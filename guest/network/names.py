@@ -11,7 +11,7 @@ def use_name_server(address: str) -> None:
 
 
 def list_own_names(hostname: str) -> None:
-    """Images leave /etc/hosts to the runtime. Lines that the user added stay."""
+    """Add localhost and the host name to /etc/hosts, which images leave to the runtime. The user's lines stay."""
     old = system_files.read("/etc/hosts")
     kept = [line for line in old.splitlines() if not line.endswith(_MARK)]
     known = {name for line in kept for name in line.partition(b"#")[0].split()[1:]}

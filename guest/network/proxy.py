@@ -22,13 +22,13 @@ async def listen() -> None:
 
 
 def configure_ssh() -> None:
-    """It reads no variable."""
+    """Send ssh through the proxy with a settings file, since it reads no proxy variable."""
     if os.path.isdir("/etc/ssh"):
         files.write(_SSH_SETTINGS, _SSH_THROUGH_PROXY.encode())
 
 
 def announce(hostname: str) -> dict[str, str]:
-    """Returns the variables that lead programs here."""
+    """Return the environment variables that send programs through this proxy."""
     variables = {"http_proxy": _URL, "https_proxy": _URL, "no_proxy": f"localhost,127.0.0.1,::1,{hostname}"}
     return variables | {name.upper(): value for name, value in variables.items()} | {"NODE_USE_ENV_PROXY": "1"}
 

@@ -13,7 +13,7 @@ _BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "G
 
 
 def install(certificate: bytes) -> dict[str, str]:
-    """Returns the variables for programs that bring their own list of authorities."""
+    """Add the certificate to the system's bundle. Return the variables for programs that bring their own list."""
     files.write(alone := f"{files.OWN_FOLDER}/ca.crt", certificate)
     files.write(_ANCHOR, certificate)
     bundle = next(filter(os.path.exists, _BUNDLES), _BUNDLES[0])

@@ -82,7 +82,7 @@ class Context:
         return {"name": self.name, "language": self.language, "cwd": cwd, "busy": busy, "created_at": self.created_at}
 
     async def ready(self) -> Kernel:
-        """Call while holding the turn."""
+        """Return the context's kernel, starting one if none is alive. The caller must hold `turn`."""
         if self.kernel and self.kernel.process.exited.done():
             self.kernel, self.state_lost = None, True
         if _contexts.get(self.name) is not self:
@@ -112,7 +112,10 @@ class Context:
 
 
 class Cell:
-    """Runs on whether or not anyone follows it. Its output is lines of JSON, which a follower takes up at any byte."""
+    """One run of code, which goes on whether or not anyone follows it.
+
+    Its output is lines of JSON, which a follower takes up at any byte.
+    """
 
     def __init__(self, context: Context, request: Message, timeout_s: float | None, fingerprint: str) -> None:
         self.fingerprint = fingerprint
@@ -224,7 +227,10 @@ async def run(
     fingerprint: str = "",
     offset: int = 0,
 ) -> Message:
-    """Start the cell unless one has this id, note that, and follow it. Each language has a default context."""
+    """Start the cell unless one has this id, send a note, and stream its output.
+
+    Each language has a default context.
+    """
     if id not in _cells:
         if code is None:
             raise Refusal("lost", "The workspace booted again while the code was running, so its outcome is not known.")

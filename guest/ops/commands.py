@@ -39,7 +39,10 @@ async def run(stream: Stream, max_output_bytes: int = DEFAULT_OUTPUT_BYTES, **sp
 
 @operation("commands.warm")
 async def warm(stream: Stream) -> None:
-    """Fill the caches that a first command would wait for. It is kept out of the table, so no owner ever sees it."""
+    """Run an empty command, to fill the caches that a first one would wait for.
+
+    It is kept out of the table, so no owner ever sees it.
+    """
     command = PlainCommand(Spec.parse({"command": "true", "timeout_s": 20}), False)
     await command.ended.wait()
     command.result(DEFAULT_OUTPUT_BYTES)
@@ -86,7 +89,10 @@ async def follow(stream: Stream, stdout_offset: int = 0, stderr_offset: int = 0,
 
 @operation("commands.pipe", counts="use")
 async def pipe(stream: Stream, **spec: Any) -> Message:
-    """The command waits for its reader, so nothing is lost and nothing goes to the disk."""
+    """Run a command with its input and output on this stream.
+
+    The command waits for its reader, so nothing is lost and nothing goes to the disk.
+    """
     command = table.start(Spec.parse({**spec, "keep_stdin": True, "id": "", "session": None}), spills=False)
 
     def pace() -> None:

@@ -21,7 +21,7 @@ _SECTOR_BYTES = 512
 
 @operation("disks.root")
 async def root(stream: Stream, size_bytes: int, scratch: int | None = None) -> None:
-    """With `scratch`, the root is read-only and that disk is /tmp."""
+    """Move from the initramfs into the root disk. With `scratch`, the root is read-only and that disk is /tmp."""
     _require_own_disks()
     if not boot.in_initramfs():
         return
@@ -38,14 +38,14 @@ async def root(stream: Stream, size_bytes: int, scratch: int | None = None) -> N
 
 @operation("disks.mount")
 async def mount(stream: Stream, target: int, path: str, size_bytes: int, read_only: bool = False) -> None:
-    """Also grows the file system to `size_bytes`, which finishes a resize that was interrupted."""
+    """Mount a volume, and grow its file system to `size_bytes`, which finishes a resize that was interrupted."""
     _require_own_disks()
     await asyncio.to_thread(_mount, target, path, size_bytes, read_only)
 
 
 @operation("disks.unmount")
 async def unmount(stream: Stream, target: int) -> None:
-    """Fails with EBUSY while anything uses the disk."""
+    """Unmount a volume and drop its device. Fails with EBUSY while anything uses the disk."""
     _require_own_disks()
     await asyncio.to_thread(_unmount, target)
 

@@ -31,16 +31,17 @@ def start() -> None:
 
 @at_setup
 def limit_tasks(settings: Message) -> None:
-    """RLIMIT_NPROC spares root here."""
+    """Cap the guest's tasks in gVisor's own cgroup, since RLIMIT_NPROC spares root."""
     if workspace.current.traits.enforces_limits and "max_processes" in settings:
         with suppress(OSError), open("/sys/fs/cgroup/pids/pids.max", "w") as limit:
             limit.write(str(settings["max_processes"] + _AGENT_TASKS))
 
 
 def _repair_tty() -> None:
-    """Older releases fail every open of /dev/tty, and so every password prompt.
+    """Replace /dev/tty with a link where opening it fails.
 
-    Processes on a terminal inherit it as one more descriptor. For all others the link leads nowhere, as it should.
+    Older releases of gVisor fail every open, and so every password prompt. Processes on a terminal inherit it as one
+    more descriptor. For all others the link leads nowhere, as it should.
     """
     try:
         os.close(os.open("/dev/tty", os.O_RDWR))

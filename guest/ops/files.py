@@ -23,7 +23,10 @@ T = TypeVar("T")
 
 
 def _locate(path: str, user: users.User) -> str:
-    """`..` stays, because after a link it does not mean the folder before it."""
+    """Make a path absolute, and drop `.` and repeated slashes.
+
+    `..` stays, because after a link it does not mean the folder before it.
+    """
     return "/" + "/".join(part for part in users.resolve(path, user).split("/") if part not in ("", "."))
 
 
@@ -106,7 +109,7 @@ def move(path: str, destination: str, overwrite: bool = False) -> Message:
 
 
 def _move_across(path: str, destination: str) -> None:
-    """The source stays until the copy is whole and in place."""
+    """Move to another file system by copying. The source stays until the copy is whole and in place."""
     draft = drafts.beside(destination)
     try:
         if stat.S_ISDIR(os.lstat(path).st_mode):
@@ -146,7 +149,10 @@ def remove(path: str, recursive: bool = False) -> Message:
 
 @contextlib.asynccontextmanager
 async def _held(user: users.User, acquire: Callable[[], T], release: Callable[[T], object]) -> AsyncIterator[tuple]:
-    """Yields the resource, and a way to work on it. Cancelling cannot stop a thread, so the release waits its turn."""
+    """Acquire a resource on a thread, and yield it with a function that works on it as the user.
+
+    Cancelling cannot stop a thread, so the release waits for the last piece of work.
+    """
     last = acquiring = asyncio.ensure_future(users.run_as(user, acquire))
 
     async def work(function: Callable[..., Any], *args: Any) -> Any:
@@ -167,7 +173,7 @@ async def _held(user: users.User, acquire: Callable[[], T], release: Callable[[T
 
 @operation("files.read")
 async def read(stream: Stream, path: str, user: str | None = None, offset: int = 0, length: int | None = None) -> None:
-    """Notes the number of bytes to come, where the file knows it, and then sends them."""
+    """Send a file's bytes, after a note with their number where the file knows it."""
     account = users.lookup(user)
     path = _locate(path, account)
     async with _held(account, lambda: drafts.open_regular(path, os.O_RDONLY), os.close) as (descriptor, work):
@@ -196,7 +202,10 @@ async def write(
     append: bool = False,
     xattrs: dict[str, str] | None = None,
 ) -> Message:
-    """Notes that it is ready, and takes bytes until the end. With `offset` or `append` it writes in place."""
+    """Write the stream's bytes to a file, after a note that it is ready.
+
+    The write is atomic, except with `offset` or `append`.
+    """
     account = users.lookup(user)
     if path.endswith("/"):
         raise OSError(errno.EISDIR, "The name of a file cannot end in a slash", path)

@@ -36,7 +36,7 @@ async def _drain(descriptor: int, kept: bytearray, limit_bytes: int, *, keep_end
 
 
 def _stop(process: processes.Process) -> None:
-    """Gently first, so that git removes its locks and a half-made clone."""
+    """End git, with SIGTERM first so that it removes its locks and a half-made clone."""
     if not process.exited.done():
         process.signal(signal.SIGTERM)
         asyncio.get_running_loop().call_later(_GRACE_S, process.kill)
@@ -53,7 +53,7 @@ async def run(
     env: dict[str, str] | None = None,
     credential: dict[str, str] | None = None,
 ) -> Message:
-    """Sends up to `max_bytes` of git's stdout once it has ended."""
+    """Run git, and send up to `max_bytes` of its stdout once it has ended."""
     output, errors = bytearray(), bytearray()
     with ExitStack() as undo:
         fds: dict[int, int] = {}

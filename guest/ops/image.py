@@ -15,7 +15,7 @@ _made: set[str] = set()
 
 @at_setup
 def make_folders(settings: Message) -> None:
-    """Once a boot, so that a resume does not bring back what the user has removed."""
+    """Make the image's folders, once a boot, so that a resume does not bring back what the user has removed."""
     for path, mode, uid, gid in (*settings.get("run_folders", ()), (settings.get("workdir") or "/", 0o755, 0, 0)):
         if path not in _made:
             _made.add(path)

@@ -20,7 +20,10 @@ async def offer_proxy() -> None:
 
 @operation("network.configure")
 async def configure(stream: Stream, hostname: str, link: Message | None = None, certificate: str = "") -> None:
-    """Comes before each `setup`. After most resumes nothing differs, and it touches nothing."""
+    """Set up the guest's names, link or proxy, and trusted certificate.
+
+    The host calls this before each `setup`. After most resumes nothing differs, and nothing is touched.
+    """
     wanted = {"hostname": hostname, "link": link or {}, "certificate": certificate}
     if wanted == _applied:
         return

@@ -43,7 +43,7 @@ async def dial(stream: Stream, port: int, host: str = "localhost") -> None:
 
 @operation("ports.dial_socket", counts="use")
 async def dial_socket(stream: Stream, path: str) -> None:
-    """A Unix socket, with the rights of the workspace's user."""
+    """Connect the stream to a Unix socket, with the rights of the workspace's user."""
     user = users.lookup()
     with socket.socket(socket.AF_UNIX) as connection:
         connection.setblocking(False)
@@ -101,7 +101,7 @@ def _listeners() -> list[Listener]:
 
 
 def _describe_listeners() -> list[Message]:
-    """Without the agent's own."""
+    """List the listening ports with their processes, leaving out the agent's own."""
     listeners = _listeners()
     owners: dict[str, int] = {}
     for pid, _, target in process_tree.descriptors() if listeners else ():

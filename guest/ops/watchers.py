@@ -21,7 +21,7 @@ class EventBuffer:
         self._task = tasks.background(self._keep_up())
 
     async def take(self) -> list[Event]:
-        """Includes all that has happened by now, so a poll straight after a write sees that write."""
+        """Hand over all events up to now, so that a poll straight after a write sees that write."""
         while await self._gather():
             pass
         taken, self._events = self._events, []
@@ -35,7 +35,10 @@ class EventBuffer:
             self._watcher.close()
 
     async def _keep_up(self) -> None:
-        """New folders must be watched as they appear. Once the list is full, the kernel's own queue takes over."""
+        """Read events as they come, since new folders must be watched as they appear.
+
+        Once the list is full, the kernel's own queue takes over.
+        """
         while not self._watcher.ended:
             await tasks.readable(self._watcher.descriptor)
             if not await asyncio.shield(self._gather()) and len(self._events) >= MAX_EVENTS:

@@ -41,7 +41,7 @@ def _call(name: str, *arguments: object) -> None:
 
 
 class Disk:
-    """Every method raises OSError where the disk is damaged."""
+    """An ext4 file, opened for reading. Every method raises OSError where the disk is damaged."""
 
     def __init__(self, path: str) -> None:
         self._handle = c_void_p()

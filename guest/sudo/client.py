@@ -21,7 +21,7 @@ _CHUNK_BYTES = 65536
 
 
 class Terminal:
-    """The command is in another session, and so needs a terminal of its own. This joins it to the caller's."""
+    """A terminal for the command, joined to the caller's. The command is in another session, so it needs its own."""
 
     def __init__(self) -> None:
         self.master, self.replica = os.openpty()
@@ -91,7 +91,7 @@ def main() -> NoReturn:
 
 
 def _owns_terminal() -> bool:
-    """In a pipeline or in the background, the keyboard is another program's."""
+    """Whether sudo has the terminal to itself. In a pipeline or in the background, the keyboard is another's."""
     with suppress(OSError):
         return os.isatty(1) and os.tcgetpgrp(0) == os.getpgrp()
     return False
@@ -141,7 +141,10 @@ def _await_command(helper: socket.socket, terminal: Terminal | None) -> int:
 
 
 def _die_of_signal(number: int) -> None:
-    """A shell ends a loop only when its child dies of the signal, and not when it exits with a code."""
+    """End this process by the signal that ended the command.
+
+    A shell ends a loop only when its child dies of the signal, and not when it exits with a code.
+    """
     with suppress(OSError):
         signal.signal(number, signal.SIG_DFL)
     os.kill(os.getpid(), number)

@@ -30,7 +30,7 @@ class Command:
 
 
 def decide(uid: int, options: Options, env: dict[str, str]) -> Command | str:
-    """A command to run, or text to print. Call it in the caller's folder."""
+    """Check a call against sudoers, and return a command to run or text to print. Call it in the caller's folder."""
     flags = options.flags
     if "h" in flags:
         return USAGE

@@ -26,7 +26,7 @@ _FAILED = 1 << 8
 
 
 def fork(client: socket.socket) -> None:
-    """A fork has the agent's modules loaded, where a new Python would take a third of a second to."""
+    """Serve a client in a fork of the agent. A new Python would take a third of a second to load the same modules."""
     if os.fork():
         return
     try:

@@ -18,7 +18,7 @@ _LETTERS = {f"--{name.rstrip('=')}": letter for name, letter in _LONG.items()}
 
 
 class Refusal(Exception):
-    """The message is printed after `sudo: `."""
+    """A call that sudo will not carry out. The message is printed after `sudo: `."""
 
 
 @dataclass

@@ -63,7 +63,10 @@ class Policy:
             self.entries.append(Entry("ALL : ALL", frozenset(["NOPASSWD"]), "ALL"))
 
     def grant(self, user: Identity, group: Identity | None, argv: list[str]) -> Grant | None:
-        """The last entry that matches decides. `argv[0]` is a full path."""
+        """Return the terms on which the caller may run a command, or None.
+
+        The last entry that matches decides. `argv[0]` is a full path.
+        """
         for entry in reversed(self.entries):
             if self._may_run_as(entry.run_as, user, group):
                 verdict = self._verdict(entry.command, lambda pattern: _is_command(pattern, argv))
@@ -155,6 +158,6 @@ def _lines(path: str, depth: int) -> Iterator[str]:
 
 
 def _files_in(folder: str) -> list[str]:
-    """Like sudo, without the backups that editors and package managers leave."""
+    """List an included folder as sudo does, without the backups that editors and package managers leave."""
     names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
     return [os.path.join(folder, name) for name in names if "." not in name and not name.endswith("~")]

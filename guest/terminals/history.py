@@ -40,7 +40,7 @@ class _Screen:
             self.cut = True
 
     def replay(self) -> bytes:
-        """Starts at a line or a sequence, and holds nothing that a terminal would answer."""
+        """Return the kept output from the start of a line or a sequence, less what a terminal would answer."""
         boundary = re.search(rb"(?<=\n)|\x1b", self.data[:4096]) if self.cut else None
         return _UNREPEATABLE.sub(b"", self.data[boundary.start() if boundary else 0 :])
 
@@ -71,7 +71,10 @@ class History:
         (self._alternate or self._main).append(data[start:])
 
     def replay(self) -> bytes:
-        """The modes come before the last screen, which may end within a character or sequence."""
+        """Return the bytes that draw the terminal as it is now.
+
+        The modes come before the last screen, which may end within a character or sequence.
+        """
         modes = b"".join(b"\x1b[?%d%s" % mode for mode in self._modes.items())
         main = self._main.replay()
         if self._alternate:

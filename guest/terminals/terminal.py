@@ -81,7 +81,7 @@ class Terminal:
         self._announce()
 
     def close(self) -> None:
-        """As closing a window does: what was started with nohup lives on."""
+        """Hang up, as closing a window does: what was started with nohup lives on."""
         self._unlist()
         self.pty.close()
         asyncio.get_running_loop().call_later(_HANGUP_S, self.pty.process.signal, signal.SIGKILL)
@@ -110,7 +110,10 @@ class Terminal:
             self._pace()
 
     def _can_resume(self, shell: str, offset: int | None) -> bool:
-        """`shell` also says where its viewer's replay ended. An offset before that is no place in the output."""
+        """Whether a viewer can go on from `offset` without a replay.
+
+        `shell` also says where its viewer's replay ended. An offset before that is no place in the output.
+        """
         identity, _, floor = shell.partition("-")
         if identity != self._id or offset is None or not floor.isdecimal():
             return False
@@ -175,7 +178,10 @@ class Terminal:
         self._pace()
 
     def _provoke_redraw(self) -> None:
-        """Programs draw everything anew when their size changes, and many not on a mere SIGWINCH."""
+        """Change the size and change it back.
+
+        Programs then draw everything anew, which many do not on a mere SIGWINCH.
+        """
         cols, rows = self._size
         self.pty.resize(cols - 1 or 2, rows)
         asyncio.get_running_loop().call_later(_REDRAW_S, lambda: self.pty.resize(*self._size))
@@ -194,6 +200,6 @@ class Terminal:
 
 
 def _shell(user: users.User) -> str:
-    """Not run as a login shell, whose /etc/profile would replace the image's PATH."""
+    """Choose the user's shell. It is not run as a login shell, whose /etc/profile would replace the image's PATH."""
     usable = os.access(user.shell, os.X_OK) and os.path.basename(user.shell) not in ("nologin", "false", "sh")
     return user.shell if usable else processes.shell()

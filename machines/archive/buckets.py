@@ -28,21 +28,21 @@ class ArchiveError(MachineError):
 class Bucket(ABC):
     @abstractmethod
     def put(self, key: str, data: bytes) -> None:
-        """Whole or not at all, and durably."""
+        """Store a blob durably, whole or not at all."""
 
     @abstractmethod
     def get(self, key: str) -> bytes | None: ...
 
     @abstractmethod
     def names(self, folder: str) -> list[str]:
-        """Of the blobs directly under `folder`."""
+        """List the names of the blobs directly under `folder`."""
 
     @abstractmethod
     def delete(self, key: str) -> None: ...
 
 
 def bucket(url: str) -> Bucket:
-    """`s3://BUCKET/PREFIX`, the path of a folder, or `unix://SOCKET` of a `machines.archive.server`."""
+    """Open `s3://BUCKET/PREFIX`, the path of a folder, or `unix://SOCKET` of a `machines.archive.server`."""
     parts = urlsplit(url)
     if parts.scheme == "s3":
         return S3(url)
@@ -103,7 +103,7 @@ class Folder(Bucket):
 
 
 class S3(Bucket):
-    """Its endpoint, region and credentials come from the usual AWS_ variables."""
+    """A bucket on S3. Its endpoint, region and credentials come from the usual AWS_ variables."""
 
     def __init__(self, url: str) -> None:
         with _reported():

@@ -29,7 +29,10 @@ _THREADS = 4
 
 
 def save(bucket: Bucket, key: str, source: Path) -> None:
-    """`source` must not change meanwhile. Chunks that an interrupted save has sent are not sent again."""
+    """Store a file or a flat folder under `key`.
+
+    It must not change meanwhile. Chunks that an interrupted save has sent are not sent again.
+    """
     bucket.delete(f"{key}/{_MANIFEST}")
     sent = set(bucket.names(key))
 
@@ -55,7 +58,7 @@ def save(bucket: Bucket, key: str, source: Path) -> None:
 
 
 def load(bucket: Bucket, key: str, target: Path) -> None:
-    """Make `target`, which must not exist, whole or not at all. Every chunk is checked."""
+    """Fetch an object to `target`, which must not exist, whole or not at all. Every chunk is checked."""
     manifest = _manifest(bucket, key)
 
     def fetch(fd: int, chunk: tuple[int, str]) -> None:
@@ -123,6 +126,6 @@ def _offsets_with_data(fd: int) -> Iterator[int]:
 
 
 def _each(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    """After a failure, what has not begun is dropped."""
+    """Do the work for each item on a few threads. After a failure, what has not begun is dropped."""
     with ThreadPoolExecutor(_THREADS, "archive") as threads:
         return list(threads.map(work, items))

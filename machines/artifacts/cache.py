@@ -14,7 +14,7 @@ Progress = Callable[[str], None]
 
 
 def root(layout: Layout) -> Path:
-    """Build results, which several data folders may share. Losing them costs only time."""
+    """The folder of build results, which several data folders may share. Losing them costs only time."""
     return Path(os.environ.get("ROOST_CACHE_DIR") or layout.data_dir / "cache").absolute()
 
 
@@ -51,7 +51,7 @@ def made_once(folder: Path, fill: Callable[[Path], object]) -> Path:
 
 
 def evict(folder: Path) -> None:
-    """Rename first, so that an interrupted removal leaves nothing that looks whole."""
+    """Remove a folder, renaming it first so that an interrupted removal leaves nothing that looks whole."""
     draft = store.draft_of(folder)
     store.remove(draft)
     store.remove(folder.rename(draft))

@@ -9,7 +9,7 @@ _INODES_PER_MIB = 64
 
 
 def pack(tree: Path, disk: Path, *, writable: bool) -> None:
-    """For a tree that Roost built. A tenant's goes through `command` in a jail."""
+    """Write a tree that Roost built to a new disk. A tenant's tree goes through `command` in a jail."""
     used_mib = int(shell.run("du", "--summarize", "--block-size=1M", tree).split()[0])
     shell.run(*command(tree, disk, used_mib, writable=writable), timeout_s=900)
 

@@ -37,7 +37,7 @@ def key() -> str:
 
 
 def build(layout: Layout) -> Path:
-    """A folder with `kernel/` and `python/`."""
+    """Return the cached folder with `kernel/` and `python/`, building it if need be."""
     return cache.made_once(cache.root(layout) / key(), _build)
 
 
@@ -83,7 +83,10 @@ def in_load_order(tree: Path, names: tuple[str, ...]) -> list[Path]:
 
 
 def pack_initramfs(ramfs: Path, target: Path) -> None:
-    """Left uncompressed: an emulated guest would spend longer unpacking it than reading it."""
+    """Pack a folder as an initramfs.
+
+    It stays uncompressed: an emulated guest would spend longer unpacking it than reading it.
+    """
     shell.run("sh", "-ec", 'cd "$1"; ./busybox find . | ./busybox cpio -o -H newc >"$2"', "sh", ramfs, target)
 
 
@@ -109,7 +112,7 @@ def _python(tree: Path, libraries: Path, python: Path) -> None:
 
 
 def compile_modules(python: Path, folder: Path) -> None:
-    """The tools are read-only in a guest, so what is not compiled now would be compiled at every start."""
+    """Compile a folder's modules. The tools are read-only in a guest, which would else do this at every start."""
     debian.run_from(
         python / "lib",
         python / INTERPRETER,

@@ -116,7 +116,10 @@ class BuildGuest:
     def _pipe(
         self, spec: Message, source: Path | None, write: Callable[[bytes], None], kept: str
     ) -> tuple[Message, str]:
-        """Returns how the command ended, and the end of the stream named by `kept`. `write` gets its stdout."""
+        """Run a command with `source` as its input, passing its stdout to `write`.
+
+        Return how it ended, and the end of the stream named by `kept`.
+        """
         last = bytearray()
 
         async def talk() -> Message:

@@ -88,7 +88,11 @@ class Builder:
         return Record(key=self._exported(stage.disk), config=config)
 
     def _exported(self, disk: Record) -> str:
-        """A step's disk is large, and may have been a microVM's, which the host must not mount. So it is made anew."""
+        """Return the key of an image with this disk's files.
+
+        A step's disk is large, and may have been a microVM's, which the host must not mount. So the files go onto a new
+        disk.
+        """
         if any(disk.key == base.key for base in self._bases.values()):
             return disk.key
         key = f"built-{disk.key}"
@@ -106,7 +110,7 @@ class Builder:
         return next((i for i in reversed(range(before)) if name.lower() in (str(i), *map(str.lower, names[i]))), None)
 
     def _stage(self, index: int) -> BuildStage:
-        """Only stages that the last one needs are built."""
+        """Build a stage, once. Stages are built on demand, so those that the last one does not need are skipped."""
         if index not in self._stages:
             first, *rest = self._recipes[index]
             with _blamed_on(first):
@@ -207,7 +211,7 @@ class Builder:
             stage.disk = self._step(stage.disk, (digest, args), lambda: self.guest.change("unpack", copied, **args))
 
     def _context(self) -> Record:
-        """The context is a disk too, so that its archives are opened only in the guest."""
+        """Return a disk with the build's context. It is a disk so that its archives are opened only in the guest."""
 
         def fill() -> None:
             self.guest.change("make_folder", path=_CONTEXT, owner="")
@@ -241,7 +245,7 @@ class Builder:
 
 
 class _Blamed(ImageError):
-    """It names its instruction already."""
+    """An error whose message already names its instruction."""
 
 
 @contextmanager
@@ -269,7 +273,7 @@ def _argv(instruction: Instruction, stage: BuildStage) -> list[str]:
 
 
 def _documents(instruction: Instruction, stage: BuildStage) -> dict[str, str]:
-    """A quoted marker keeps variables from being expanded."""
+    """The instruction's here-documents by name, with variables expanded unless the marker is quoted."""
     return {
         dockerfile.delimiter(marker): body if marker[-1] in "\"'" else words.expand(body, stage.variables, quotes=False)
         for marker, body in instruction.documents.items()
@@ -277,7 +281,7 @@ def _documents(instruction: Instruction, stage: BuildStage) -> dict[str, str]:
 
 
 def _write_documents(documents: dict[str, str], target: Path) -> str:
-    """As `guest.build` packs files. Returns a digest."""
+    """Write here-documents to a tar, as `guest.build` packs files, and return their digest."""
     with tarfile.open(target, "w") as tar:
         for name, text in documents.items():
             member = tarfile.TarInfo(f"file/{name}")

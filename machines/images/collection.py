@@ -32,7 +32,10 @@ def discard_job(layout: Layout, job_id: str) -> None:
 
 
 def collect(layout: Layout, needed: Callable[[], tuple[set[str], set[str]]]) -> None:
-    """`needed` gives the keys to keep with their layers, and those of which only the disk is still used."""
+    """Remove the images, cached steps and layers that neither a job nor `needed` keeps.
+
+    `needed` gives the keys to keep with their layers, and those of which only the disk is still used.
+    """
     with excluding_collection(layout):
         # Pins first: a job that ends in between has recorded its image by the time `needed` looks.
         pinned = {pin.name for pin in _in_jobs(layout, PINS)}

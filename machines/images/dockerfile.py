@@ -43,7 +43,7 @@ class Instruction:
 
     @property
     def listed(self) -> list[str] | None:
-        """Its arguments, if they are written as a JSON list."""
+        """The instruction's arguments, if they are written as a JSON list."""
         with suppress(ValueError, RecursionError):
             found = json.loads(self.text)
             if isinstance(found, list) and all(isinstance(each, str) for each in found):

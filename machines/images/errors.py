@@ -2,7 +2,7 @@ from machines.errors import MachineError
 
 
 class ImageError(MachineError):
-    """The fault lies with what was asked for, not with the host. `code` is the API's."""
+    """A failure that lies with what was asked for, not with the host. `code` is the API's error code."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)

@@ -56,7 +56,10 @@ class _Findings(BaseModel):
 
 
 def pull(job: Job, reference: Reference) -> Record:
-    """The registry is always asked, with this job's own credentials, even for an image that is here already."""
+    """Download an image and unpack it into the store.
+
+    The registry is always asked, with this job's own credentials, even for an image that is here already.
+    """
 
     def make(work: Path) -> Record:
         job.announce(f"Pulling {reference}")

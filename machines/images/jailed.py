@@ -29,7 +29,7 @@ MAX_JSON_BYTES = 4 * 2**20
 
 
 class Refused(Exception):
-    """With a code and a message."""
+    """An image that cannot be used. The arguments are an error code and a message."""
 
 
 def run(*argv: str | Path) -> None:
@@ -54,7 +54,10 @@ def climbs(path: str) -> bool:
 
 
 class Inspection:
-    """umoci keeps all that it writes inside the tree. This refuses an image that tries otherwise, with the reason."""
+    """Checks an image's archives before they are unpacked.
+
+    umoci keeps all that it writes inside the tree; this refuses an image that tries otherwise, with the reason.
+    """
 
     def __init__(self, limit_bytes: int) -> None:
         self.left_bytes, self.left_files = limit_bytes, MAX_FILES
@@ -78,7 +81,7 @@ class Inspection:
                 yield member
 
     def wrapper(self, archive: Path) -> set[str]:
-        """The names in the archive that holds the layers."""
+        """Check the archive that holds the layers, and return the names in it."""
         names = set()
         for member in self.members(archive):
             target = posixpath.join(posixpath.dirname(member.name), member.linkname)
@@ -88,7 +91,10 @@ class Inspection:
         return names
 
     def layer(self, archive: Path) -> None:
-        """A symlink may point anywhere, as it is followed inside the image. Writing through one is another matter."""
+        """Check one layer, refusing an entry that is written through a link to the outside.
+
+        A symlink itself may point anywhere, as it is followed inside the image.
+        """
         for member in self.members(archive):
             path = posixpath.normpath(member.name.lstrip("/") or ".")
             parents = [str(each) for each in Path(path).parents]
@@ -125,7 +131,10 @@ def manifest_of(layout: Path) -> Any:
 
 
 def correct_media_types(layout: Path) -> None:
-    """skopeo calls the plain layers of a Docker archive compressed, and umoci believes it."""
+    """Label each layer by its real compression.
+
+    skopeo calls the plain layers of a Docker archive compressed, and umoci believes it.
+    """
     manifest, index = manifest_of(layout), read_json(layout / "index.json")
     for layer in manifest["layers"]:
         with blob(layout, layer).open("rb") as file:

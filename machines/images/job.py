@@ -65,7 +65,7 @@ class Job:
             self.output.put(text if self._logged < MAX_LOG_CHARACTERS else "\n(Further output is left out.)\n")
 
     def check(self) -> None:
-        """Raise if it must not go on."""
+        """Raise if the job is cancelled or past its deadline, or if the host's disk is nearly full."""
         if self.cancelled.is_set():
             raise ImageError("cancelled", "The build was cancelled.")
         if time.monotonic() > self._deadline:
@@ -87,7 +87,7 @@ class Job:
 
     @contextmanager
     def file(self, name: str) -> Iterator[Path]:
-        """A path for something short-lived."""
+        """Yield a path in the job's folder, and remove what is there afterwards."""
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             yield self.folder / name

@@ -20,7 +20,7 @@ class Reference:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Raises ValueError with advice."""
+        """Read an image's name. Raises ValueError with advice on how to write it."""
         rest = text.strip().removeprefix("docker://")
         first, slash, after = rest.partition("/")
         registry = DEFAULT_REGISTRY

@@ -10,13 +10,16 @@ _BRACED = re.compile(r"\{(\w+)(:?)([-+?}])", re.ASCII)
 
 
 def split(text: str, escape: str = "\\") -> list[str]:
-    """Words, still with their quotes."""
+    """Split text into words, which keep their quotes."""
     mark = re.escape(escape)
     return re.findall(rf"""(?:{mark}.|"(?:{mark}.|[^"{mark}])*+"|'[^']*+'|\S)++""", text, re.DOTALL)
 
 
 def expand(text: str, variables: Mapping[str, str], escape: str = "\\", *, quotes: bool = True) -> str:
-    """Raises ValueError. Without `quotes`, as in a here-document, they are ordinary characters."""
+    """Substitute variables and remove quotes, or raise ValueError.
+
+    Without `quotes`, as in a here-document, quotes are ordinary characters.
+    """
     return _Expansion(text, variables, escape, quotes).until("")
 
 

@@ -31,7 +31,7 @@ CLOSED: tuple[Network, ...] = tuple(
 
 
 def parse(address: str | bytes | Address) -> Address:
-    """An IPv4 address in IPv6 form counts as itself. Raises ValueError for what is no address."""
+    """Read an address, taking an IPv4 address in IPv6 form as IPv4. Raises ValueError for what is no address."""
     parsed = ip_address(address)
     return (parsed.ipv4_mapped or IPv6Address(parsed.packed)) if isinstance(parsed, IPv6Address) else parsed
 

@@ -25,7 +25,7 @@ def create(title: str = "Roost egress CA") -> str:
 
 
 def certificate(authority: str) -> str:
-    """The public half."""
+    """The authority's certificate as PEM, without its key."""
     return x509.load_pem_x509_certificate(authority.encode()).public_bytes(_PEM).decode()
 
 

@@ -24,7 +24,7 @@ _RESTART_WAIT_S = 10
 
 
 class ProxyDown(MachineError):
-    """Guests have no way out until it is back."""
+    """The egress proxy is not running. Guests have no way out until it is back."""
 
 
 def control_socket(layout: Layout) -> Path:
@@ -68,13 +68,13 @@ def serve_job(layout: Layout, policy: Policy, listeners: Sequence[socket.socket]
     def end() -> list[str]:
         return [str(message) for message in _exchange(proxy, {})["refusals"]]
 
-    with _connected(layout, _RESTART_WAIT_S) as proxy:  # the job is served for as long as this connection
+    with _connected(layout, _RESTART_WAIT_S) as proxy:  # the job is served until this closes
         _exchange(proxy, {"op": "serve_job", "id": f"job-{uuid.uuid4()}", "policy": asdict(policy)}, listeners)
         yield end
 
 
 def _listen(opened: ExitStack) -> list[socket.socket]:
-    """The proxy cannot enter a gateway namespace, so root opens its sockets there."""
+    """Open the proxy's sockets in a gateway namespace. Root does this, since the proxy cannot enter one."""
     tcp = opened.enter_context(ruleset.listen_for_diverted())
     dns_tcp = opened.enter_context(socket.create_server((addresses.GATEWAY_V4, ruleset.DNS_PORT)))
     dns_udp = opened.enter_context(socket.socket(type=socket.SOCK_DGRAM))

@@ -40,7 +40,10 @@ def run(
 
 
 def _prepare(opened: ExitStack) -> tuple[Path, list[socket.socket]]:
-    """Only descriptors hold the namespace, so a crash leaves nothing behind."""
+    """Set up a job's new namespace, and return its path and the proxy's listeners.
+
+    Only descriptors hold the namespace, so a crash leaves nothing behind.
+    """
     held = opened.enter_context(Path("/proc/thread-self/ns/net").open("rb"))  # noqa: SIM115
     namespaces.raise_loopback()
     shell.run("nft", "-f", "-", stdin=ruleset.JOB)

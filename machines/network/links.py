@@ -84,7 +84,7 @@ def open_tap(link: Link) -> int:
 
 
 def wire(layout: Layout, machine_id: str) -> None:
-    """Return once the link has its addresses and rules."""
+    """Give the link its addresses and rules, unless it has them."""
     done = folder(layout, machine_id) / "wired"
     outer, inner = gateway_side(layout, machine_id), guest_side(layout, machine_id)
     with namespaces.locked(folder(layout, machine_id)):
@@ -110,7 +110,7 @@ def wire(layout: Layout, machine_id: str) -> None:
 
 
 def configure(layout: Layout, machine_id: str, *, offline: bool, private_network: str) -> None:
-    """Change what differs from the last call."""
+    """Bring the link's rules and private network up to date, changing only what differs from the last call."""
     inner = guest_side(layout, machine_id)
     try:
         wire(layout, machine_id)

@@ -21,7 +21,7 @@ _SIOCSIFFLAGS, _IFF_UP = 0x8914, 0x1
 
 
 def _on_own_thread(work: Callable[[], T]) -> T:
-    """A namespace belongs to a thread, and the caller's must stay where it is."""
+    """Do `work` on a new thread, since a namespace belongs to a thread and the caller's must stay where it is."""
     with ThreadPoolExecutor(1, "netns") as thread:
         try:
             return thread.submit(work).result()
@@ -34,7 +34,10 @@ def exists(path: Path) -> bool:
 
 
 def create(path: Path, sysctls: Mapping[str, int], prepare: Callable[[], object] = lambda: None) -> None:
-    """Unless it exists. It appears only once `sysctls`, under /proc/sys/net, are set and `prepare` has run in it."""
+    """Make a namespace at `path`, unless it exists.
+
+    It appears only once `sysctls`, under /proc/sys/net, are set and `prepare` has run in it.
+    """
 
     def make() -> None:
         for name, value in sysctls.items():
@@ -48,7 +51,7 @@ def create(path: Path, sysctls: Mapping[str, int], prepare: Callable[[], object]
 
 
 def inside_new(work: Callable[[], T]) -> T:
-    """The namespace lasts as long as anything that `work` opens in it."""
+    """Do `work` in a new namespace, which lasts as long as anything that `work` opens in it."""
 
     def enter() -> T:
         linux.unshare(linux.CLONE_NEWNET)
@@ -58,7 +61,7 @@ def inside_new(work: Callable[[], T]) -> T:
 
 
 def inside(path: Path, work: Callable[[], T]) -> T:
-    """Sockets that `work` opens stay in the namespace, wherever they are used afterwards."""
+    """Do `work` in the namespace at `path`. Sockets that it opens stay there, wherever they are used afterwards."""
 
     def enter() -> T:
         linux.setns(path, linux.CLONE_NEWNET)

@@ -35,7 +35,7 @@ class Perimeter:
         return cls(_ranges(environ, "ROOST_EGRESS_OPEN"), _ranges(environ, "ROOST_EGRESS_CLOSE"))
 
     def admits(self, address: Address, port: int | None = None) -> bool:
-        """With no port: whether any port of it is open."""
+        """Whether guests may reach this address and port. With no port, whether any of its ports is open."""
         if any(each.holds(address, port) and (port or not each.port) for each in self.closed):
             return False
         openings = [each.network for each in self.opened if each.holds(address, port)]
@@ -48,7 +48,10 @@ class Perimeter:
 
 
 def is_this_host(address: Address) -> bool:
-    """Asks the routing table each time, as addresses come and go. It sends no packet."""
+    """Whether an address is this host's own.
+
+    The routing table is asked each time, as addresses come and go. No packet is sent.
+    """
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
     route = struct.pack("BB10xHH", family, address.max_prefixlen, 4 + len(address.packed), _RTA_DST) + address.packed
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:

@@ -44,7 +44,10 @@ def rule(text: str) -> str:
 
 
 class Rules:
-    """Entries as `rule` returns them. `*.example.com` covers names at any depth below example.com, but not itself."""
+    """A list of domains and ranges, as `rule` returns them.
+
+    `*.example.com` covers names at any depth below example.com, but not itself.
+    """
 
     def __init__(self, entries: Iterable[str]) -> None:
         self.domains = {entry for entry in entries if "/" not in entry}
@@ -67,7 +70,10 @@ class BoundSecret:
 
 @dataclass(frozen=True)
 class Policy:
-    """In `allowlist` mode `deny` holds the exceptions to `allow`; in `public` mode it is the other way round."""
+    """A guest's network mode, lists and secrets.
+
+    In `allowlist` mode `deny` holds the exceptions to `allow`; in `public` mode it is the other way round.
+    """
 
     mode: Mode
     allow: list[str] = field(default_factory=list)
@@ -94,7 +100,10 @@ class Policy:
         return Rules(self.deny)
 
     def permits(self, name: str | None, address: Address | None = None) -> bool:
-        """Given both, the address must be one that the name resolved to."""
+        """Whether the policy allows a name or an address.
+
+        Given both, the address must be one that the name resolved to.
+        """
         allowed, denied = self._allowed.cover(name, address), self._denied.cover(name, address)
         return {"none": False, "allowlist": allowed and not denied, "public": allowed or not denied}[self.mode]
 

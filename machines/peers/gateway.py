@@ -39,7 +39,10 @@ class PeerGateway:
     def __init__(
         self, identity: str, services: Mapping[str, Path], answer: Callable[[Peer | None, Message], Awaitable[Message]]
     ) -> None:
-        """`services` are the local sockets that other hosts may use. `answer` also hears from strangers."""
+        """Offer the local sockets in `services` to other hosts.
+
+        `answer` gets their questions, also those of unknown hosts.
+        """
         self._identity, self._services, self._answer = identity, services, answer
         self._context = tls.server_context(identity, [*services, QUESTION])
         self._roster: dict[str, Peer] = {}
@@ -72,7 +75,10 @@ class PeerGateway:
         socket.chmod(0o660)
 
     def set_roster(self, peers: Iterable[Peer]) -> None:
-        """Cuts the connections of those who are no longer admitted, and the streams to those who are lost."""
+        """Replace the list of known hosts.
+
+        This cuts the connections of those that are no longer admitted, and the relay streams to those that are lost.
+        """
         known, self._roster = self._roster, {}
         for peer in peers:
             with guarded("trust the certificate of the host", peer.id):
@@ -106,7 +112,10 @@ class PeerGateway:
             writer.write(json.dumps(await self._answer(peer, question)).encode() + b"\n")
 
     async def _carry(self, peer: Peer, service: str, far: Streams, local: Streams) -> None:
-        """Until either end closes. No service here needs a half-closed connection, which TLS cannot give."""
+        """Copy bytes both ways until either end closes.
+
+        No service here needs a half-closed connection, which TLS cannot give.
+        """
         if service != RELAY:
             tls.limit_unacknowledged(far[1])
         self._open[far[1]] = (peer, service)
@@ -121,7 +130,7 @@ class PeerGateway:
 
 
 async def ask(address: str, expected: str, question: Message, identity: str = "") -> Message:
-    """Raises OSError if no answer comes."""
+    """Send another host one question, and return its answer. Raises OSError if none comes."""
     reader, writer = await tls.connect(address, expected, QUESTION, identity)
     try:
         writer.write(json.dumps(question).encode() + b"\n")

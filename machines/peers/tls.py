@@ -24,7 +24,7 @@ class UnexpectedPeerError(OSError):
 
 
 def split(address: str) -> tuple[str, int]:
-    """Raises ValueError unless it is HOST or HOST:PORT."""
+    """Split HOST or HOST:PORT into a host and a port. Raises ValueError for anything else."""
     parts = urlsplit(f"//{address}")
     if not parts.hostname or parts.netloc != address or parts.username is not None or parts.port == 0:
         raise ValueError(f"{address!r} is not HOST or HOST:PORT")
@@ -40,20 +40,26 @@ def fingerprint(certificate: str) -> str:
 
 
 def peer_fingerprint(writer: asyncio.StreamWriter) -> str:
-    """Empty if the other end showed no certificate."""
+    """The fingerprint of the other end's certificate, or nothing if it showed none."""
     shown = writer.get_extra_info("ssl_object").getpeercert(binary_form=True)
     return hashlib.sha256(shown).hexdigest() if shown else ""
 
 
 def server_context(identity: str, services: Iterable[str]) -> ssl.SSLContext:
-    """A machine that is joining has no certificate yet, so whoever uses this decides by `peer_fingerprint`."""
+    """Make a context that also accepts clients with no certificate.
+
+    A machine that is joining has none yet, so the caller decides by `peer_fingerprint`.
+    """
     context = _context(ssl.PROTOCOL_TLS_SERVER, identity, services)
     context.verify_mode, context.num_tickets = ssl.CERT_OPTIONAL, 0
     return context
 
 
 async def connect(address: str, expected: str, service: str, identity: str = "") -> Streams:
-    """Nothing is sent unless the other end has the certificate whose fingerprint is `expected`."""
+    """Connect to a service of another host.
+
+    Nothing is sent unless the other end has the certificate whose fingerprint is `expected`.
+    """
     async with asyncio.timeout(HANDSHAKE_TIMEOUT_S):
         context = _client_context(identity, service)
         reader, writer = await asyncio.open_connection(*split(address), ssl=context, limit=BUFFER_BYTES)
@@ -65,7 +71,10 @@ async def connect(address: str, expected: str, service: str, identity: str = "")
 
 
 def watch_for_silence(writer: asyncio.StreamWriter) -> None:
-    """By keep-alive probes alone: TCP_USER_TIMEOUT would also end a stream whose reader has merely paused."""
+    """Have a connection closed when its other end stops answering keep-alive probes.
+
+    TCP_USER_TIMEOUT is not used here: it would also end a stream whose reader has merely paused.
+    """
     connection = writer.get_extra_info("socket")
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _SILENCE_S // 4)
@@ -74,7 +83,10 @@ def watch_for_silence(writer: asyncio.StreamWriter) -> None:
 
 
 def limit_unacknowledged(writer: asyncio.StreamWriter) -> None:
-    """For a service whose reader never pauses. Probes are not sent while data is on its way."""
+    """Have a connection closed when sent data stays unacknowledged.
+
+    Keep-alive probes are not sent while data is on its way. Only for a service whose reader never pauses.
+    """
     writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _SILENCE_S * 1000)
 
 

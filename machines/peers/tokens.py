@@ -20,7 +20,7 @@ class Token:
 
     @classmethod
     def parse(cls, text: str) -> "Token":
-        """Raises ValueError. White space from copying and pasting does no harm."""
+        """Read a token, or raise ValueError. White space from copying and pasting does no harm."""
         packed = "".join(text.split()).removeprefix(_PREFIX)
         address, fingerprint, secret, end = base64.urlsafe_b64decode(packed + "==").decode().split()
         if end != "end":

@@ -20,7 +20,10 @@ _RESTART_S = 30
 
 
 class Stream(stream.Stream):
-    """Raises `GuestUnreachable` or `GuestError` once the items that came before the failure have been read."""
+    """The host's end of a stream.
+
+    It raises `GuestUnreachable` or `GuestError` once the items that came before the failure have been read.
+    """
 
     def __init__(self, write: Callable[[int, bytes], None], window_bytes: int) -> None:
         super().__init__(write, window_bytes)
@@ -70,7 +73,7 @@ class _Connection(asyncio.Protocol):
 
 
 class Agent:
-    """All that it returns comes from the guest, and is untrusted."""
+    """A client of one guest's agent. All that it returns comes from the guest, and is untrusted."""
 
     def __init__(self, layout: Layout, machine_id: str, host_id: str = "") -> None:
         self.layout = layout
@@ -82,7 +85,10 @@ class Agent:
     async def open(
         self, op: str, args: Message | None = None, *, window_bytes: int = wire.WINDOW_BYTES
     ) -> AsyncIterator[Stream]:
-        """Leaving cancels the operation, if it has not ended. A small window keeps a slow reader close to live."""
+        """Start an operation, and yield its stream.
+
+        Leaving the block cancels the operation, if it has not ended. A small window keeps a slow reader close to live.
+        """
         request = self._request(op, args, window_bytes)
         try:
             transport, connection = await asyncio.get_running_loop().create_unix_connection(
@@ -106,7 +112,10 @@ class Agent:
             raise _timed_out(op, timeout_s) from None
 
     def call_blocking(self, op: str, args: Message | None = None, timeout_s: float = TIMEOUT_S) -> Message:
-        """For operations that send no more than a window before their result."""
+        """Run an operation and return its result, with no event loop.
+
+        The operation may send no more than a window before its result.
+        """
         deadline, parser = time.monotonic() + timeout_s, wire.Parser()
         try:
             with socket.socket(socket.AF_UNIX) as relay:
@@ -147,7 +156,10 @@ class Agent:
     def call_retrying(
         self, op: str, args: Message | None, alive: Callable[[], bool], timeout_s: float = TIMEOUT_S
     ) -> Message:
-        """For an operation that files depend on, and that is harmless to repeat: it outlasts a restart of the relay."""
+        """Like `call_blocking`, but try again while the relay restarts.
+
+        Use it for an operation that files depend on, and that is harmless to repeat.
+        """
         deadline = time.monotonic() + _RESTART_S
         while True:
             try:
@@ -178,7 +190,7 @@ def _outcome(kind: int, payload: bytes) -> Message | MachineError:
 
 
 def _printable(value: object, length: int) -> str:
-    """PostgreSQL takes neither NULs nor lone surrogates."""
+    """Cut a guest's value to text that PostgreSQL takes, which has neither NULs nor lone surrogates."""
     return str(value)[:length].replace("\0", "").encode(errors="replace").decode()
 
 

@@ -38,7 +38,10 @@ class End(Protocol):
 
 
 class Link:
-    """It lasts until the guest hangs up or stays silent. Raises `OSError` if there is no guest."""
+    """Carries all streams to one guest, until it hangs up or stays silent.
+
+    Making one raises `OSError` if there is no guest.
+    """
 
     def __init__(self, layout: Layout, machine_id: str, on_close: Callable[[], object]) -> None:
         self._layout, self._machine_id, self._on_close = layout, machine_id, on_close
@@ -95,7 +98,7 @@ class Link:
         self._fail(list(self._ends), reason)
 
     def _greet(self, pause_s: float) -> None:
-        """Repeated, because a guest that is still booting or being restored may lose it."""
+        """Send HELLO until the guest answers, because one that is still booting or being restored may lose it."""
         if self._held is not None and not self._closed:
             self._write(wire.encode(Kind.HELLO, 0, wire.pack({"version": wire.VERSION, "nonce": self._nonce})))
             self._loop.call_later(pause_s, self._greet, min(pause_s * 1.5, _MAX_HELLO_PAUSE_S))

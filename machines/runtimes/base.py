@@ -73,7 +73,7 @@ class Usage:
 
 
 def machine_files(folder: Path) -> list[Path]:
-    """Those of a machine's folder or a snapshot's, without drafts and without the snapshot's volumes."""
+    """List a machine's files in its folder or a snapshot's, without drafts and without the snapshot's volumes."""
     return [file for file in folder.iterdir() if not file.name.startswith((".", VOLUME_PREFIX))]
 
 
@@ -87,7 +87,7 @@ class Runtime(ABC):
 
     @abstractmethod
     def probe(self) -> Availability:
-        """Whether this host can run it. What is slow to find out is cached."""
+        """Find out whether this host can run the runtime, and with which isolation. What is slow to find is cached."""
 
     @abstractmethod
     def create(self, spec: Spec, source: Path | None = None) -> None:
@@ -115,11 +115,11 @@ class Runtime(ABC):
 
     @abstractmethod
     def status(self, machine_id: str) -> Status:
-        """Cheap enough to ask of every machine every few seconds."""
+        """Tell what state a guest is in. It must be cheap enough to ask of every machine every few seconds."""
 
     @abstractmethod
     def usage(self, machine_id: str) -> Usage:
-        """As the host sees it, since the last start. Zero for a guest with no process."""
+        """Measure a guest from the host, since its last start. Zero for a guest with no process."""
 
     @abstractmethod
     def copy(self, spec: Spec, target: Path) -> bool:
@@ -138,7 +138,7 @@ class Runtime(ABC):
         return nullcontext()
 
     def watch_guests(self) -> None:  # noqa: B027
-        """Look after this host's guests for as long as they need it. The worker gives this a thread."""
+        """Do any background work that this host's guests need, perhaps for ever. The worker gives this a thread."""
 
     def apply_limits(self, spec: Spec) -> None:
         """With `live_resize`: give a running guest the CPU and memory in `spec`."""

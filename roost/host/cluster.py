@@ -29,7 +29,7 @@ _OF_ONE_HOST = (
 
 @dataclass(frozen=True)
 class Membership:
-    """`secrets/cluster.json`. A host that has never had company has none."""
+    """This host's identity among others, kept in `secrets/cluster.json`. A host that has always been alone has none."""
 
     identity: str
     """Its key and its certificate."""
@@ -55,14 +55,17 @@ def has_joined(layout: Layout) -> bool:
 
 
 def set_gateway_address(layout: Layout, address: str) -> None:
-    """It is remembered, since a start without it would cut the other hosts off."""
+    """Record where the peer gateway listens.
+
+    It is remembered, since a start without it would cut the other hosts off.
+    """
     _require_free(address)
     known = Membership.read(layout) or Membership(_new_identity(), address)
     replace(known, address=address).write(layout)
 
 
 def join(layout: Layout, token: Token, name: str, address: str | None) -> None:
-    """Safe to run again. A revoked host comes back as itself, with a new key."""
+    """Join the first host with a token. This is safe to repeat. A revoked host comes back as itself, with a new key."""
     known = Membership.read(layout)
     if environment.client_file(layout).exists():
         raise HostError(f"{layout.data_dir} holds a Roost of its own. Choose another folder with --data-dir.")
@@ -83,7 +86,10 @@ def join(layout: Layout, token: Token, name: str, address: str | None) -> None:
 
 
 def shared_settings(layout: Layout) -> dict[str, str]:
-    """Asked of the first host at each start, and never written down. Nothing on the first host itself."""
+    """Fetch the installation's settings from the first host; on that host, return none.
+
+    They are asked for at each start, and are not kept in the data folder.
+    """
     membership = Membership.read(layout)
     if not membership or not membership.first:
         return {}
@@ -97,7 +103,10 @@ def shared_settings(layout: Layout) -> dict[str, str]:
 
 
 def start_peer_gateway(layout: Layout, supervisor: Supervisor, settings: dict[str, str]) -> None:
-    """On the first host, after the database is ready. On the others it is the way to the database."""
+    """Start the peer gateway, if this host has a membership.
+
+    On the first host, call it after the database is ready. On the others it is the way to the database.
+    """
     if (membership := Membership.read(layout)) is None:
         return
     users.folder(layout.peer_socket("any").parent, users.PEER_GATEWAY, 0o750)
@@ -157,7 +166,7 @@ def _ask(address: str, expected: str, question: dict[str, Any], identity: str = 
 
 
 def _own_address(first: str) -> str:
-    """The one from which this machine reaches the first host. A datagram socket finds it without sending."""
+    """The address from which this machine reaches the first host. A datagram socket finds it without sending."""
     try:
         family, _, _, _, target = socket.getaddrinfo(*tls.split(first), type=socket.SOCK_DGRAM)[0]
         with socket.socket(family, socket.SOCK_DGRAM) as probe:

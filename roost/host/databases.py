@@ -66,7 +66,7 @@ def start_postgres(layout: Layout, supervisor: Supervisor, *options: str) -> Non
 
 
 def start_redis(layout: Layout, supervisor: Supervisor) -> None:
-    """It saves nothing: what is lost with it, the sweep finds again."""
+    """Start the private Redis. It saves nothing: what is lost with it, the sweep finds again."""
     folder = users.folder(socket_folder(layout), users.DATABASE, 0o750)
     options = ["--port", "0", "--unixsocket", f"{folder}/redis.sock", "--unixsocketperm", "660", "--save", ""]
     supervisor.start(Program("redis", [redis_program(), *options], users.DATABASE))
@@ -113,7 +113,10 @@ def socket_folder(layout: Layout) -> Path:
 
 
 def _create_cluster(cluster: Path, programs: Path, log: Path) -> None:
-    """Whole or not at all. Clients can sign in only as `roost`, which is no superuser and so cannot run programs."""
+    """Make PostgreSQL's data folder, whole or not at all.
+
+    Clients can sign in only as `roost`, which is no superuser and so cannot run programs.
+    """
     script = """
         set -e; rm -rf "$2.new"
         "$1/initdb" --pgdata="$2.new" --username=postgres --auth=reject --encoding=UTF8 --locale=C.UTF-8 --no-sync

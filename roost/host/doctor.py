@@ -38,7 +38,7 @@ class Finding:
 
 
 def examine(layout: Layout) -> list[Finding]:
-    """A `problem` keeps Roost from running any workspace."""
+    """Check the host. A finding at the level `problem` keeps Roost from running any workspace."""
     os.environ["PATH"] = f"{PATH}:{os.environ.get('PATH', PATH)}"
     cluster = databases.cluster_folder(layout)
     return [

@@ -41,7 +41,10 @@ def for_django(layout: Layout, url: str) -> dict[str, str]:
 
 
 def announce(layout: Layout, settings: dict[str, str]) -> None:
-    """For the commands that an operator runs beside `roost up`, from a shell that lacks its variables."""
+    """Write down the settings in use.
+
+    Commands that an operator runs beside `roost up` read them, since that shell lacks its variables.
+    """
     write_private(_announced(layout), json.dumps(inherited("AWS_") | settings))
 
 
@@ -72,7 +75,7 @@ def client_file(layout: Layout) -> Path:
 
 
 def read_client(layout: Layout) -> dict[str, str]:
-    """Empty before the first start."""
+    """The variables in `client.env`, or none before the first start."""
     if not client_file(layout).exists():
         return {}
     words = shlex.split(client_file(layout).read_text(), comments=True)
@@ -86,7 +89,7 @@ def write_client(layout: Layout, url: str, api_key: str) -> None:
 
 
 def write_private(path: Path, text: str) -> None:
-    """Whole or not at all, durably, and for its owner's eyes only."""
+    """Write a file that only its owner can read, durably, and whole or not at all."""
     draft = path.with_suffix(".new")
     draft.unlink(missing_ok=True)
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:

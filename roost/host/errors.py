@@ -2,4 +2,4 @@
 
 
 class HostError(Exception):
-    """The message is printed for the operator, so it says what to change."""
+    """A reason why Roost cannot start. The message is printed for the operator, so it says what to change."""

@@ -23,7 +23,10 @@ def closed_ancestor(path: Path) -> Path | None:
 
 
 def _drop_guest_mounts(paths: list[Path]) -> None:
-    """A copy of such a mount would keep a store or a network namespace alive after the host has let go of it."""
+    """Unmount this namespace's copies of loop and namespace mounts.
+
+    Such a copy would keep a store or a network namespace alive after the host has let go of it.
+    """
     for line in Path("/proc/self/mounts").read_bytes().splitlines():
         source, escaped, kind = line.split()[:3]
         target = Path(os.fsdecode(re.sub(rb"\\(\d{3})", lambda octal: bytes([int(octal[1], 8)]), escaped)))

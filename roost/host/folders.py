@@ -11,7 +11,7 @@ def pid_folder(layout: Layout) -> Path:
 
 
 def restore_marker(layout: Layout) -> Path:
-    """Exists from the start of `roost restore` until it has succeeded."""
+    """A file that exists from the start of `roost restore` until it has succeeded."""
     return layout.data_dir / "restoring"
 
 

@@ -31,7 +31,7 @@ ROSTER_EVERY_S = 1
 
 class GatewayService:
     def __init__(self, plan: Message) -> None:
-        """`plan` is what `roost.host.cluster` has put in PEER_GATEWAY_PLAN."""
+        """Set up the gateway from the plan that `roost.host.cluster` has put in PEER_GATEWAY_PLAN."""
         self.plan = plan
         self.first = plan["first"] and Peer(**plan["first"])
         self.certificate = authority.certificate(plan["identity"])
@@ -84,7 +84,10 @@ class GatewayService:
         return reply
 
     def _decide(self, peer: Peer | None, question: Message) -> Message:
-        """A stranger asks to join. A member asks for the installation's settings, each time that it starts."""
+        """Answer another host.
+
+        An unknown one asks to join; a member asks for the settings, each time that it starts.
+        """
         if self.first:
             raise Conflict("This is not the first host.", code="not_first")
         if (version := question.get("version")) != release.version():

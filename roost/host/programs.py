@@ -28,7 +28,10 @@ class Program:
     stop_signal: signal.Signals = signal.SIGTERM
 
     def start(self, log: Path) -> subprocess.Popen[bytes]:
-        """Its own session keeps the terminal's Ctrl-C away from it, so that things can stop in order."""
+        """Start the program in a session of its own.
+
+        That keeps the terminal's Ctrl-C away from it, so that things can stop in order.
+        """
         with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
             return subprocess.Popen(
                 self._command(),
@@ -42,7 +45,7 @@ class Program:
             )
 
     def run(self, log: Path, timeout_s: float, meanwhile: Callable[[], None] = lambda: None) -> None:
-        """Run it to its end."""
+        """Run the program to its end, and raise if it fails or takes too long."""
         deadline = time.monotonic() + timeout_s
         process = self.start(log)
         try:
@@ -58,7 +61,10 @@ class Program:
             process.wait()
 
     def _command(self) -> list[str | Path]:
-        """Each wrapper replaces itself with the next, so the pid stays the program's own."""
+        """The command line, with the wrappers that drop privileges.
+
+        Each wrapper replaces itself with the next, so the pid stays the program's own.
+        """
         command: list[str | Path] = ["setpriv", f"--pdeathsig={self.stop_signal.name}"]
         if self.user == users.ROOT:
             return [*command, *self.argv]

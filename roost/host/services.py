@@ -60,7 +60,10 @@ def archive(folder: Path, socket: Path) -> Program:
 
 
 def worker(settings: Mapping[str, str]) -> Program:
-    """Work for no host in particular stays on the first, since a host that is cut off would take it along."""
+    """The Celery worker.
+
+    Work for no host in particular stays on the first, since a host that is cut off would take it along.
+    """
     queues = (
         f"--queues=host.{settings.get('ROOST_HOST_NAME', 'local')}{'' if 'ROOST_JOINED' in settings else ',celery'}"
     )

@@ -33,7 +33,10 @@ class _Child:
 
 
 class Supervisor:
-    """Use it from one thread: the kernel tells each child to stop when the thread that started it ends."""
+    """Starts, restarts and stops programs.
+
+    Use it from one thread: the kernel tells each child to stop when the thread that started it ends.
+    """
 
     def __init__(self, layout: Layout, report: Callable[[str], None] = print) -> None:
         self._layout = layout
@@ -52,7 +55,10 @@ class Supervisor:
         record.with_suffix(".new").replace(record)
 
     def wait_until(self, name: str, ready: Callable[[], bool], timeout_s: float = 180) -> None:
-        """During start-up, when a child that ends is an error to show and not something to retry."""
+        """Wait for a child to be ready.
+
+        This is for start-up, when a child that ends is an error and is not restarted.
+        """
         deadline = time.monotonic() + timeout_s
         while not ready():
             for other, child in self._children.items():
@@ -92,12 +98,15 @@ class Supervisor:
             self._forget(child.program.name)
 
     def stop_all(self) -> None:
-        """Newest first, so that each outlives those that use it."""
+        """Stop every child, newest first, so that each outlives those that use it."""
         for name in reversed(list(self._children)):
             self.stop(name)
 
     def end_leftovers(self) -> None:
-        """See off the children of a supervisor that was killed. The kernel has already asked them to stop."""
+        """Wait for the children of a supervisor that was killed, then kill them.
+
+        The kernel has already asked them to stop.
+        """
         deadline = time.monotonic() + STOP_TIMEOUT_S
         for record in pid_folder(self._layout).glob("*.birth"):
             with guarded("end the leftover process", record.stem):
@@ -119,13 +128,13 @@ class Supervisor:
 
 
 def _start_stamp(pid: int) -> str:
-    """Tells a process from a later one with the same pid: the boot, and the clock tick at which it started."""
+    """The boot and the clock tick at which a process started, which tell it from a later one with the same pid."""
     tick = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
     return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()} {int(tick)}"
 
 
 def _rotate(log: Path) -> None:
-    """Copy and truncate, because the child keeps the file open."""
+    """Rotate a log that is too long. It is copied and truncated, because the child keeps the file open."""
     with contextlib.suppress(OSError):
         if log.stat().st_size > MAX_LOG_BYTES:
             shutil.copy(log, log.with_suffix(".log.1"))

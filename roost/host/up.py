@@ -103,7 +103,7 @@ def _supervise(supervisor: Supervisor, reloading: threading.Event) -> None:
 
 @contextlib.contextmanager
 def databases_only(layout: Layout, *, restoring: bool = False) -> Iterator[dict[str, str]]:
-    """For a job on a data folder whose Roost is stopped. Yields the settings."""
+    """Start only the databases and the store, for a job on a stopped Roost's data folder. Yields the settings."""
     with _sole_owner(layout), contextlib.ExitStack() as undo:
         _check_format(layout, restoring=restoring)
         folders.prepare(layout)
@@ -124,7 +124,7 @@ def is_running(layout: Layout) -> bool:
 
 
 def _free_ssh_port(web: Listener, wanted: int | None) -> int:
-    """0 for none. Only a port that was asked for is worth failing over."""
+    """Choose the SSH gateway's port, or 0 for none. A port that is taken is an error only if it was asked for."""
     port = DEFAULT_SSH_PORT if wanted is None else wanted
     try:
         if port == web.port:
@@ -180,7 +180,10 @@ def _start(layout: Layout, supervisor: Supervisor, listener: Listener, settings:
 
 
 def _prepare_database(layout: Layout, supervisor: Supervisor, settings: dict[str, str]) -> dict[str, str]:
-    """The first admin's API key and a sign-in link. The database holds a key's hash only, so client.env keeps it."""
+    """Migrate the database, and return the first admin's API key and a sign-in link.
+
+    The database holds only a key's hash, so client.env keeps the key.
+    """
     api_key = environment.read_client(layout).get("ROOST_API_KEY")
     result = layout.secrets / "bootstrap.json"
     job = services.once(
@@ -200,7 +203,7 @@ def _suspend_workspaces(supervisor: Supervisor, settings: dict[str, str]) -> Non
 
 
 def _release(layout: Layout) -> None:
-    """Guests that are frozen in place still need the store and their streams."""
+    """Unmount the store, and remove the socket folder unless guests that are frozen in place need their streams."""
     environment.withdraw(layout)
     store.release(layout)
     if not any((layout.sockets / "guests").iterdir()):
@@ -231,7 +234,10 @@ def _check_format(layout: Layout, *, restoring: bool = False) -> None:
 
 
 def _interrupt_on_signals() -> None:
-    """Only the first signal counts: sudo and `timeout` deliver one Ctrl-C twice, and a stop should run to its end."""
+    """Turn the first stop signal into KeyboardInterrupt, and ignore later ones.
+
+    sudo and `timeout` deliver one Ctrl-C twice, and a stop should run to its end.
+    """
     stopping = False
 
     def interrupt(*_: object) -> None:

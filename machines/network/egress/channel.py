@@ -17,7 +17,10 @@ BROKEN = (OSError, EndOfStream, BrokenResourceError)
 
 
 class Channel(ByteStream):
-    """Reads nothing ahead, so a slow receiver slows the sender. Bytes that were looked at can be put back."""
+    """A socket as a byte stream.
+
+    It reads nothing ahead, so a slow receiver slows the sender. Bytes that were looked at can be put back.
+    """
 
     def __init__(self, connected: socket.socket) -> None:
         connected.setblocking(False)
@@ -58,7 +61,10 @@ class Channel(ByteStream):
         self.socket.close()
 
     async def finish(self) -> None:
-        """Closing with bytes unread would send a reset, which can overtake a last message."""
+        """Close after reading what the peer still sends.
+
+        Closing with bytes unread would send a reset, which can overtake a last message.
+        """
         await self.send_eof()
         with suppress(OSError):
             async with asyncio.timeout(_LINGER_S):
@@ -82,7 +88,7 @@ class Channel(ByteStream):
 
 
 async def readable(watched: socket.socket) -> None:
-    """Unlike the loop's own `sock_recv`, it loses nothing when cancelled."""
+    """Wait until a socket can be read. Unlike the loop's own `sock_recv`, this loses nothing when cancelled."""
     loop, ready, fd = asyncio.get_running_loop(), asyncio.Event(), watched.fileno()
     loop.add_reader(fd, ready.set)
     try:
@@ -92,7 +98,7 @@ async def readable(watched: socket.socket) -> None:
 
 
 async def read(stream: ByteStream) -> bytes:
-    """Empty at the end."""
+    """Return the next bytes of a stream, or none at its end."""
     try:
         return await stream.receive(CHUNK_BYTES)
     except EndOfStream:

@@ -26,7 +26,7 @@ _TLS_ACCESS_DENIED = bytes.fromhex("15 0303 0002 02 31")
 
 
 async def diverted(enforcer: PolicyEnforcer, client: Channel) -> None:
-    """A connection that the gateway namespace's rules turned to the proxy."""
+    """Carry a connection that the gateway namespace's rules turned to the proxy."""
     if addresses.parse(client.socket.getsockname()[0]).version == 4:
         original = client.socket.getsockopt(socket.IPPROTO_IP, _SO_ORIGINAL_DST, 16)
         address = original[4:8]
@@ -37,7 +37,7 @@ async def diverted(enforcer: PolicyEnforcer, client: Channel) -> None:
 
 
 async def proxied(enforcer: PolicyEnforcer, client: Channel) -> None:
-    """A connection from a program that was told to use an HTTP proxy."""
+    """Carry a connection from a program that was told to use an HTTP proxy."""
     if target := await HttpSession(enforcer, client, None).run():
         await _carry(enforcer, client, target)
 
@@ -83,7 +83,11 @@ async def _pass_through(enforcer: PolicyEnforcer, client: Channel, target: Targe
 
 
 async def _pass_unnamed(enforcer: PolicyEnforcer, client: Channel, target: Target, sniffed: Sniffed) -> None:
-    """Many sites share one web server's address, so an allowed name that resolved to it is not enough."""
+    """Carry a connection to a web port that names no site.
+
+    Under an allow list its address must be allowed: many sites share one, so an allowed name that resolved to it is not
+    enough.
+    """
     if enforcer.policy.mode == "allowlist" and target.name:
         if not enforcer.policy.permits(None, target.address):
             raise Refused("unnamed")
@@ -92,7 +96,11 @@ async def _pass_unnamed(enforcer: PolicyEnforcer, client: Channel, target: Targe
 
 
 async def _server_spoke_first(enforcer: PolicyEnforcer, client: Channel, target: Target) -> bool:
-    """If so, carry the connection to its end. If the client was only slow, what it says has yet to be checked."""
+    """Connect for a silent client, and see which side speaks first.
+
+    Unless the client turns out to speak HTTP or TLS, which has yet to be checked, carry the connection to its end and
+    return True.
+    """
     named = False
 
     async def await_name() -> None:

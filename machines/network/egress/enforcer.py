@@ -45,7 +45,7 @@ class PolicyEnforcer:
 
     @contextmanager
     def using(self, route: Route) -> Iterator[None]:
-        """Ends the calling task if a new policy forbids the route."""
+        """Note that the calling task uses a route, so that a new policy which forbids it ends the task."""
         if not self._permits(route):  # it changed while the route was being found
             raise Refused(self.policy.refusal(route.name))
         task = asyncio.current_task()
@@ -77,7 +77,10 @@ class PolicyEnforcer:
         return next((name for name in names if self.policy.permits(name)), names[0] if names else None)
 
     async def route(self, target: Target) -> Route:
-        """A name opens only the addresses that the proxy resolves it to, whatever address the guest dialled."""
+        """Decide where a connection may go, or raise `Refused`.
+
+        A name opens only the addresses that the proxy resolves it to, whatever address the guest dialled.
+        """
         name, address, port = target.name, target.address, target.port
         if address is not None:
             admitted = self.shared.perimeter.admits(address, port) and address not in addresses.STAND_INS

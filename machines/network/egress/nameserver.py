@@ -23,7 +23,7 @@ FindPeer = Callable[[PolicyEnforcer, str], Address | None]
 
 
 async def respond(enforcer: PolicyEnforcer, find_peer: FindPeer, packet: bytes, *, udp: bool) -> bytes | None:
-    """None for what is not a query."""
+    """Return the answer to a DNS packet, or None if the packet is not a query."""
     try:
         query = dns.message.from_wire(packet)
         (question,) = query.question

@@ -34,7 +34,10 @@ class Resolver:
             raise MachineError(f"ROOST_EGRESS_DNS: {error}.") from None
 
     async def addresses(self, name: str) -> list[Address]:
-        """IPv6 only for a name without IPv4: a guest sees every connect succeed, so it could not fall back itself."""
+        """Look up a name's IPv4 addresses, or its IPv6 ones if it has none.
+
+        A guest sees every connect succeed, so it could not fall back from one to the other itself.
+        """
         if listed := _hosts(_changed_at(_HOSTS)).get(name):
             return [address for address in listed if address.version == 4] or listed
         found = await self.records(name, RdataType.A) or await self.records(name, RdataType.AAAA)

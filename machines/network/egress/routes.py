@@ -27,7 +27,7 @@ FAILURES = {"unknown_name", "unreachable", "bad_certificate", "upstream_refused"
 
 @dataclass(frozen=True)
 class Target:
-    """Both parts are the guest's word."""
+    """Where a guest asks to go. The name and the address both come from the guest, and are untrusted."""
 
     name: str | None
     address: Address | None
@@ -35,7 +35,7 @@ class Target:
 
     @classmethod
     def of_host(cls, host: str, port: int) -> "Target":
-        """Raises ValueError if it is neither a name nor an address."""
+        """Make a target of a name or an address. Raises ValueError if `host` is neither."""
         name = domain(host)
         return cls(name, None if name else addresses.parse(host), port)
 

@@ -73,7 +73,7 @@ class Server:
                         await job.close()
 
     async def _serve(self, guest_id: str, policy: Policy, link: int | None, sockets: list[socket.socket]) -> bool:
-        """False if root must first send the sockets of this link."""
+        """Start serving a guest, or change its policy. Return False if root must first send this link's sockets."""
         if (guest := self._guests.get(guest_id)) and guest.link == link:
             guest.enforcer.change(policy)
             return True

@@ -21,7 +21,10 @@ class Sniffed:
 
 
 class _Hello:
-    """OpenSSL does the parsing, split records included, and is stopped once it has the name."""
+    """Finds the server name in a TLS ClientHello.
+
+    OpenSSL does the parsing, split records included, and is stopped once it has the name.
+    """
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 
@@ -49,7 +52,7 @@ _Hello.context.sni_callback = _note_name
 
 
 async def sniff(client: Channel) -> Sniffed:
-    """What it reads is put back, also if it is cancelled."""
+    """Read until the client's protocol is known. What was read is put back, also after a cancellation."""
     seen, hello = b"", None
     try:
         while len(seen) < _MAX_BYTES and (data := await read(client)):

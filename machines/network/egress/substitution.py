@@ -14,7 +14,7 @@ _DISGUISING = (b"accept-encoding", b"te")
 
 
 class Substitution:
-    """For one request and its response."""
+    """Fills in the secrets of one request, and hides them in its response."""
 
     def __init__(self, secrets: Iterable[BoundSecret]) -> None:
         self._values = {secret.placeholder.encode(): secret.value.encode() for secret in secrets}
@@ -30,13 +30,16 @@ class Substitution:
         return target, headers
 
     def hide(self, data: bytes) -> bytes:
-        """Keeps the length, so that Content-Length stays true."""
+        """Mask the secrets that were sent. The length is kept, so that Content-Length stays true."""
         for form in sorted(self._sent, key=len, reverse=True):
             data = data.replace(form, b"*" * len(form))
         return data
 
     def hide_in_body(self, data: bytes) -> bytes:
-        """Holds back an end that could be the start of a secret, until more comes or `rest` is called."""
+        """Mask secrets in a piece of a body.
+
+        An end that could be the start of one is held back, until more comes or `rest` is called.
+        """
         if not self._sent:
             return data
         data = self.hide(self._held + data)

@@ -63,7 +63,10 @@ class _Origin:
 
 
 class HttpSession:
-    """`dialled` is where the guest believes that it is connected to, or None if it knows that this is a proxy."""
+    """Checks and forwards the HTTP requests of one connection.
+
+    `dialled` is where the guest believes that it is connected to, or None if it knows that this is a proxy.
+    """
 
     def __init__(
         self, enforcer: PolicyEnforcer, client: ByteStream, dialled: Target | None, *, tls: bool = False
@@ -75,7 +78,10 @@ class HttpSession:
         self._origin: _Origin | None = None
 
     async def run(self) -> Target | None:
-        """Returns the target of a CONNECT that was granted: the rest of the stream is then meant for it."""
+        """Serve requests until the connection ends or a CONNECT is granted.
+
+        Return the target of that CONNECT: the rest of the stream is meant for it.
+        """
         try:
             while True:
                 request = await asyncio.wait_for(self._client.next_event(), _HEAD_TIMEOUT_S)
@@ -167,7 +173,7 @@ class HttpSession:
         return self._origin
 
     async def _send_body(self, origin: _Side) -> None:
-        """Never returns: it is the response that ends an exchange."""
+        """Pass on the request's body, and then wait to be cancelled: it is the response that ends an exchange."""
         with suppress(BrokenPipeError, ConnectionResetError):  # a server may answer and close without reading it all
             while isinstance(event := await self._client.next_event(), h11.Data):
                 await origin.send(event)

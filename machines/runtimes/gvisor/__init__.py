@@ -85,8 +85,10 @@ class GVisor(OciRuntime):
         return checkpoint.exists(folder)
 
     def _save(self, spec: Spec) -> None:
-        """Left to itself, runsc ends the sandbox even when saving fails. So it is told to leave it running, and the
-        guest is paused first, which keeps the disks as the saved memory knows them.
+        """Pause the guest and write its memory to its folder.
+
+        Left to itself, runsc ends the sandbox even when saving fails, so it is told to leave it running. The pause
+        keeps the disks as the saved memory knows them.
         """
         folder, cgroup = self.layout.machine(spec.id), self._cgroup(spec.id)
         cgroup.thaw()
@@ -133,7 +135,7 @@ class GVisor(OciRuntime):
                 raise
 
     def _pause_note(self, machine_id: str) -> Path:
-        """Exists while the guest may be paused. Asking runsc would take too long for `status`."""
+        """A file that exists while the guest may be paused. Asking runsc would take too long for `status`."""
         return self.layout.oci_state(machine_id) / "paused"
 
     def _await_agent(self, machine_id: str) -> None:

@@ -33,7 +33,10 @@ def verify(folder: Path) -> None:
 
 
 def unseal(folder: Path) -> None:
-    """Must come before the guest runs again: after a crash, old memory would be restored over newer disks."""
+    """Declare the saved memory out of date.
+
+    This must come before the guest runs again: after a crash, old memory would be restored over newer disks.
+    """
     if exists(folder):
         (folder / _SEAL).unlink()
         store.sync(folder)
@@ -46,7 +49,10 @@ def discard(folder: Path) -> None:
 
 
 def discard_spent(folder: Path) -> None:
-    """After a restore. A file's pages and blocks are freed as it is closed, which no first command need wait for."""
+    """Remove the files after a restore, but hold them open for a moment.
+
+    Their pages and blocks are freed as they are closed, which no first command need wait for.
+    """
     held = ExitStack()
     for name in _FILES:
         with suppress(FileNotFoundError):

@@ -47,12 +47,12 @@ def is_kernel(pid: int) -> bool:
 
 
 def is_runsc(pid: int) -> bool:
-    """A stub has unmapped its command line."""
+    """Whether a process is the sandbox's kernel or its file server. A stub has unmapped its command line."""
     return _read(pid, "cmdline").startswith((_KERNEL, _FILE_SERVER))
 
 
 def is_agent(pid: int) -> bool:
-    """Or one of its helpers."""
+    """Whether a process is the stub of the agent, or of one of its helpers."""
     return not is_runsc(pid) and system.INTERPRETER.encode() in _read(pid, "maps")
 
 

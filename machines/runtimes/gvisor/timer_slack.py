@@ -27,7 +27,7 @@ _AGENT_IDLE_CPU_S = 0.05 * _EVERY_S
 
 class SlackAdjuster:
     def __init__(self, cgroup: Cgroup) -> None:
-        """Raises `ProcessLookupError` until its agent runs."""
+        """Find the sandbox's processes. Raises `ProcessLookupError` until its agent runs."""
         self._cgroup = cgroup
         pids = cgroup.pids()
         self._kernel = processes.first(pids, processes.is_kernel)
@@ -38,7 +38,7 @@ class SlackAdjuster:
         self._slack_ns: int | None = None
 
     def adjust(self) -> None:
-        """Raises `OSError` once it has ended."""
+        """Set the slack by whether the guest has been using the CPU. Raises `OSError` once the sandbox has ended."""
         agent_s, others_s = _cpu_s(self._agent), 0.0
         for pid in sorted(set(self._cgroup.pids()) - self._own):
             with suppress(OSError):
@@ -61,7 +61,7 @@ class SlackAdjuster:
 
 
 def watch(layout: Layout) -> NoReturn:
-    """Over every sandbox of this host, spares and builds too."""
+    """Adjust the timer slack of every sandbox on this host for ever, spares and builds too."""
     states, adjusters = layout.oci_state(""), dict[str, SlackAdjuster]()
     while True:
         time.sleep(_EVERY_S)

@@ -125,7 +125,10 @@ class MicroVM(Runtime):
 
     @contextmanager
     def paused(self, spec: Spec) -> Iterator[None]:
-        """QEMU runs on from the image that it has mapped, and its next save writes the same pages again, and more."""
+        """Save the guest's memory, and let it run again after the block.
+
+        QEMU runs on from the image that it has mapped, and its next save writes the same pages again, and more.
+        """
         folder, guest = self.layout.machine(spec.id), self._running_guest(spec)
         with _host_errors(), Qemu(self.layout, spec.id).monitor() as monitor:
             try:
@@ -269,7 +272,7 @@ class MicroVM(Runtime):
         store.sync(folder)
 
     def _drives(self, spec: Spec, guest: Guest) -> dict[str, Drive]:
-        """By mount path, the root first."""
+        """The guest's drives by mount path, the root first."""
         folder = self.layout.machine(spec.id)
         scratch = {"/tmp": Drive(folder / SCRATCH_DISK, volumes.SCRATCH_TARGET)} if guest.read_only_root else {}
         plugged = {path: volumes.drive_of(self.layout, plug) for path, plug in guest.plugs.items()}
@@ -289,7 +292,10 @@ class MicroVM(Runtime):
 
 
 def _let_run(folder: Path, monitor: Monitor) -> None:
-    """From here on the disks may change, and the image must never be restored over them."""
+    """Mark the saved memory as out of date, and resume the guest.
+
+    From here on the disks may change, and the image must never be restored over them.
+    """
     (folder / SAVED).unlink(missing_ok=True)
     store.sync(folder)
     monitor.call("cont")

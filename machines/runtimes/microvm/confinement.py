@@ -56,7 +56,10 @@ class Confinement:
             self._view += ["--ro-bind", file, f"/kernel/{file.name}"]
 
     def show_device(self, device: Path, inside: str) -> None:
-        """By a node of its own, whatever the owner of the host's. Only /dev is sure to honour device nodes."""
+        """Show a device in the jail, through a new node that QEMU's uid owns.
+
+        The node is made under /dev, since only that is sure to honour device nodes.
+        """
         found, node = device.stat(), self._nodes / device.name
         self._nodes.mkdir(mode=0o700, exist_ok=True)
         self._held.callback(store.remove, self._nodes)
@@ -66,9 +69,10 @@ class Confinement:
         self._view += ["--dev-bind", node, inside]
 
     def show_memory(self, image: Path, lock: Path) -> None:
-        """As /memory. QEMU never writes to it, but before version 8.2 insists on opening it for writing.
+        """Show the memory image as /memory.
 
-        So an image that others use too is shown as a read-only loop device, whose cached pages they all share.
+        QEMU never writes to it, but before version 8.2 insists on opening it for writing. So an image that others use
+        too is shown as a read-only loop device, whose cached pages they all share.
         """
         if image.stat().st_nlink > 1:
             device = self._held.enter_context(memory.shared(image, lock))
@@ -91,7 +95,10 @@ def node_folder(name: str) -> Path:
 
 
 def _refuses_shared_writes(device: Path) -> bool:
-    """Older kernels let a read-only device's cached pages be changed through a mapping."""
+    """Whether a read-only device refuses a shared, writable mapping.
+
+    Older kernels let its cached pages be changed through one.
+    """
     with suppress(OSError), device.open("r+b") as opened, mmap.mmap(opened.fileno(), mmap.PAGESIZE):
         return False
     return True

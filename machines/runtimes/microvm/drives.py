@@ -33,7 +33,10 @@ class Drive:
         return MAX_TARGET + 1 if self.target is None else self.target
 
     def open(self) -> int:
-        """The disk's lock travels with the descriptor, so it lasts exactly as long as QEMU can write."""
+        """Open and lock the disk.
+
+        The lock travels with the descriptor, so it lasts exactly as long as QEMU can write.
+        """
         try:
             if self.read_only:
                 disks.replay_journal(self.file)
@@ -99,5 +102,5 @@ def unplug(monitor: Monitor, target: int) -> None:
 
 
 def resize(monitor: Monitor, name: str, size_bytes: int) -> None:
-    """Also tells the guest, even if the file had that size already."""
+    """Set a drive's size and tell the guest, even if the file had that size already."""
     monitor.call("block_resize", {"node-name": name, "size": size_bytes})

@@ -62,7 +62,7 @@ class Hardware:
         ]
 
     def boot_arguments(self, kernel_arguments: str = "") -> list[str]:
-        """For a jail that has the kernel bundle at /kernel."""
+        """QEMU's arguments for booting the kernel, in a jail that has the kernel bundle at /kernel."""
         # An emulated processor does not speculate, so the kernel's defences would only cost time. On a busy host
         # the kernel fails to measure its clock, and then waits for ever, so it is told the rate.
         emulated = f"mitigations=off tsc_early_khz={self.tsc_khz}" if self.isolation == "emulated" else ""
@@ -75,7 +75,10 @@ def _host_cpu(isolation: str) -> str:
 
 
 def _tsc_khz(isolation: str) -> int:
-    """On x86, Linux derives BogoMIPS from the rate of the time-stamp counter. `cpu MHz` varies with the load."""
+    """The rate of the time-stamp counter, or 0 under KVM.
+
+    On x86, Linux derives BogoMIPS from that rate, whereas `cpu MHz` varies with the load.
+    """
     return 0 if isolation == "kvm" else round(float(_processor()["bogomips"]) * 500)
 
 

@@ -62,7 +62,10 @@ def save(image: Path, pids: list[int], size_bytes: int, device_state: bytes) -> 
 
 
 def device_state(image: Path, size_bytes: int, seal: str) -> bytes:
-    """It holds the processor's registers and clock, so it also tells this image from any other."""
+    """Read the device state at an image's end, and check it against the seal.
+
+    It holds the processor's registers and clock, so it also tells this image from any other.
+    """
     try:
         with image.open("rb") as file:
             file.seek(size_bytes)

@@ -133,7 +133,10 @@ class Qemu:
             confinement.close_fds()  # or the monitor's socket would outlive a QEMU that fails to start
 
     def _devices(self, spec: Spec, hardware: Hardware, disks: Sequence[Drive], confinement: Confinement) -> list[str]:
-        """The order of the virtio devices gives them their addresses, which saved memory relies on."""
+        """QEMU's arguments for the guest's memory and devices.
+
+        The order of the virtio devices gives them their addresses, which saved memory relies on.
+        """
         link = links.up(self.layout, spec, "tap")
         tap = confinement.give(links.open_tap(link))
         monitor = confinement.give(self._listener("monitor.sock", 0o600).detach())
@@ -161,7 +164,10 @@ class Qemu:
         return argv
 
     def _listener(self, name: str, mode: int) -> socket.socket:
-        """Made here, so that QEMU needs no folder of the host's. It appears only once it can be connected to."""
+        """Make a listening socket for QEMU to inherit, so that it needs no folder of the host's.
+
+        The socket appears only once it can be connected to.
+        """
         self._endpoint.mkdir(mode=0o750, parents=True, exist_ok=True)
         draft = store.draft_of(self._endpoint / name)
         draft.unlink(missing_ok=True)

@@ -177,7 +177,7 @@ class OciRuntime(Runtime):
         self._cgroup(machine_id).thaw()
 
     def _as_booted(self, spec: Spec) -> Spec:
-        """With the sizes that the guest has, which a resize changes only at its next boot."""
+        """The spec with the sizes that the guest booted with, which a resize changes only at its next boot."""
         record = store.read_json(self.layout.machine(spec.id) / RECORD)
         return replace(spec, **record["sizes"]) if record else spec
 
@@ -230,7 +230,7 @@ class OciRuntime(Runtime):
             raise
 
     def _disks(self, spec: Spec) -> list[Disk]:
-        """The root first, and each of the others after any that it lies in."""
+        """The guest's disks in the order of mounting: the root first, and each other after any that it lies in."""
         folder = self.layout.machine(spec.id)
         scratch = [Disk(folder / "scratch.img", "/tmp")] if spec.read_only_root else []
         volumes = [Disk(self.layout.volume(each.volume_id), each.path, each.read_only) for each in spec.mounts]

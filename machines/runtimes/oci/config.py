@@ -54,7 +54,7 @@ def common(spec: Spec, runtime: str, root: Path, tools: Path, cgroup: str) -> Co
 
 
 def memory_folder_sizes(spec: Spec) -> dict[str, str]:
-    """Files in memory cannot be killed, so together they must leave room for the agent."""
+    """The size of each tmpfs. Files in memory cannot be killed, so together they must leave room for the agent."""
     return {"/dev/shm": f"{spec.memory_mib // 2}m", "/run": f"{spec.memory_mib // 8}m"}
 
 

@@ -42,7 +42,7 @@ class Disk:
 
 
 def in_mount_namespace(layout: Layout, work: Callable[["MountNamespace"], T]) -> T:
-    """Do `work` on a thread of its own, since a namespace belongs to a thread and ends with it."""
+    """Do `work` in a new mount namespace. It gets a thread, since a namespace belongs to one and ends with it."""
 
     def enter() -> T:
         folder = layout.sockets / "stage"
@@ -85,12 +85,12 @@ class MountNamespace:
             self.make_plain_folder(path)
 
     def mount_alone(self, file: Path) -> Path:
-        """For a disk that is no guest's."""
+        """Mount a disk that is no guest's, and return its top folder."""
         self._mount(Disk(file, "/"), str(self.root), setuid=False)
         return self.root
 
     def make_plain_folder(self, path: str) -> Path:
-        """For a top folder that the runtime mounts over: whatever else an image has there is replaced."""
+        """Make a top folder for the runtime to mount over, replacing whatever else the image has there."""
         folder = self.root / path.lstrip("/")
         if folder.is_symlink() or not folder.is_dir():
             folder.unlink(missing_ok=True)
@@ -149,7 +149,10 @@ class MountNamespace:
                 raise MachineError(f"{argv[0]} failed: {log.read(_REPORTED_BYTES).decode(errors='replace').strip()}")
 
     def _read_ahead(self) -> None:
-        """A disk that has just been mounted has nothing cached, and is idle while the runtime starts."""
+        """Start reading the files that a first command needs.
+
+        A disk that has just been mounted has nothing cached, and is idle while the runtime starts.
+        """
         with linux.opened(self.root) as root:
             for path in _NEEDED_FIRST:
                 with suppress(OSError), ExitStack() as opened:

@@ -18,7 +18,7 @@ def dump(url: str, target: Path) -> None:
 
 
 def restore(url: str, source: Path) -> None:
-    """Whole or not at all. Everything comes to belong to the role in `url`."""
+    """Load a dump, whole or not at all. Everything comes to belong to the role in `url`."""
     _run("pg_restore", url, "--single-transaction", "--no-owner", "--no-privileges", source)
 
 
@@ -35,7 +35,10 @@ def _connect(url: str) -> psycopg.Connection:
 
 
 def _run(name: str, url: str, *arguments: str | Path) -> None:
-    """A newer pg_dump writes settings that the server would refuse, so the server's own version comes first."""
+    """Run one of PostgreSQL's programs, of the server's own version if that is installed.
+
+    A newer pg_dump writes settings that the server would refuse.
+    """
     with _connect(url) as connection:
         matching = POSTGRES_VERSIONS / str(connection.info.server_version // 10000) / "bin" / name
     options = conninfo_to_dict(url)

@@ -39,7 +39,10 @@ def load_disks(bucket: Bucket, catalogue: Catalogue, say: Callable[[str], None])
 
 
 def settle_rows(catalogue: Catalogue) -> None:
-    """What ran is suspended as of the backup: it wakes on use, and a trial restore sets no service going."""
+    """Make the restored rows match the restored disks.
+
+    What ran is suspended as of the backup: it wakes on use, and a trial restore sets no service going.
+    """
     Host.objects.filter(name=catalogue.host).update(name=settings.ROOST_HOST_NAME)
     undo_until = timezone.now() + timedelta(
         seconds=settings.UNDO_DELETE_S

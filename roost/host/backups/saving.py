@@ -86,7 +86,10 @@ class Backup:
         (keys / "secret_key").write_text(settings.SECRET_KEY)  # also when the operator chose it
 
     def _stage_workspace(self, workspace: Workspace) -> None:
-        """Its lease holds off every step, so its root disk and its volumes are copied within moments of each other."""
+        """Copy a workspace's root disk and writable volumes to the staging folder.
+
+        Its lease holds off every step, so they are copied within moments of each other.
+        """
         with leased(workspace.id, wait=True):
             workspace.refresh_from_db()
             key, disk = workspace.archive_key, self._layout.machine(str(workspace.id)) / "root.img"
@@ -115,7 +118,7 @@ class Backup:
                 self._say(f"Warning: workspace {workspace.id} may lack its last unflushed writes. {error}")
 
     def _stage_volume(self, volume: Volume) -> bool:
-        """False if another host has it."""
+        """Copy a volume to the staging folder. Return False if another host has it."""
         key, file = volume.archive_key, self._layout.volume(str(volume.id))
         if volume.in_transit:
             archive.load(transfers.bucket(), key, self._staged(key))
@@ -126,7 +129,7 @@ class Backup:
         return True
 
     def _stage_folder(self, folder: Path) -> None:
-        """An image or a snapshot. It never changes, but may be deleted at any moment."""
+        """Copy an image or a snapshot to the staging folder. Neither ever changes, but may be deleted at any moment."""
         target = self._staged(str(folder.relative_to(self._layout.store)))
         with suppress(FileNotFoundError), store.building(target) as draft:
             draft.mkdir()
