@@ -15,3 +15,11 @@ class GuestError(MachineError):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+class PlatformFault(Exception):
+    """A part of Roost, such as the relay or the egress proxy, is down or stalled. The step is to be taken again.
+
+    It says nothing about the guest. It is no `MachineError`, so it passes the handlers that give a guest or its
+    memory up.
+    """

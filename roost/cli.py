@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from machines.errors import MachineError
+from machines.errors import MachineError, PlatformFault
 from machines.layout import Layout
 from roost import client
 from roost.host.errors import HostError
@@ -76,7 +76,7 @@ def _as_root() -> Iterator[None]:
         raise click.ClickException("This command needs root, to mount disks and start guests. Run it with sudo.")
     try:
         yield
-    except (HostError, MachineError, OSError) as error:
+    except (HostError, MachineError, PlatformFault, OSError) as error:
         raise click.ClickException(str(error)) from error
 
 

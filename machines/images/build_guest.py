@@ -16,13 +16,13 @@ from pydantic import BaseModel
 from guest.wire import CHUNK_BYTES, Message
 from machines import disks, runtimes
 from machines.artifacts import system
-from machines.errors import GuestError, MachineError
+from machines.errors import GuestError, GuestUnreachable, MachineError, PlatformFault
 from machines.images.errors import ImageError
 from machines.images.job import Job
 from machines.images.records import DISK, Config, Record
 from machines.network import control, links
 from machines.relay.client import Agent, Stream
-from machines.runtimes.base import Spec
+from machines.runtimes.base import Spec, Status
 
 _HOSTNAME = "build"
 _CHECK_EVERY_S = 0.5
@@ -89,6 +89,8 @@ class BuildGuest:
         spec = {"command": argv, "env": env, "user": user or "root", "cwd": workdir, "merge_stderr": True}
         ended, last = self._pipe(spec, None, lambda data: self.job.log(decoder.decode(data)), "stdout")
         if (code := ended.get("exit_code")) != 0:
+            if not control.is_serving(self.job.layout, self.job.id):
+                raise PlatformFault("The egress proxy restarted, which cut the step's connections.")
             how = str(ended.get("message") or f"It ended with code {code}.")[:300]
             raise ImageError("build_failed", f"{how} Its last output:\n{last}" if last else how)
 
@@ -146,6 +148,10 @@ class BuildGuest:
             return asyncio.run(watched()), last.decode(errors="replace").strip()
         except GuestError as error:  # such as a user or a shell that the image lacks
             raise ImageError("build_failed", str(error)) from error
+        except GuestUnreachable as error:
+            if self.runtime.status(self.job.id) == Status.RUNNING:
+                raise PlatformFault(str(error)) from error
+            raise
 
 
 async def _feed(stream: Stream, source: Path | None) -> None:

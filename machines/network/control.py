@@ -13,7 +13,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from machines.errors import MachineError
+from machines.errors import PlatformFault
 from machines.layout import Layout
 from machines.network import addresses, links, namespaces, refusals, ruleset
 from machines.network.policy import Policy
@@ -23,7 +23,7 @@ _TIMEOUT_S = 20
 _RESTART_WAIT_S = 10
 
 
-class ProxyDown(MachineError):
+class ProxyDown(PlatformFault):
     """The egress proxy is not running. Guests have no way out until it is back."""
 
 
@@ -51,8 +51,13 @@ def serve(layout: Layout, machine_id: str, policy: Policy, *, interface: bool) -
 
 def drop(layout: Layout, machine_id: str) -> None:
     """Close a machine's connections and forget its secrets."""
-    with suppress(ProxyDown):  # which has the same effect
+    with suppress(PlatformFault):  # a proxy that is down has forgotten it, and a stalled one reads this when it goes on
         _ask(layout, {"op": "drop", "id": machine_id})
+
+
+def is_serving(layout: Layout, machine_id: str) -> bool:
+    """Whether the proxy still has the machine's policy, which it has not if it has restarted since `serve`."""
+    return bool(_ask(layout, {"op": "is_serving", "id": machine_id})["serving"])
 
 
 def collect(layout: Layout) -> tuple[dict[str, str], list[dict[str, Any]]]:
@@ -95,6 +100,9 @@ def _connected(layout: Layout, wait_s: float = 0) -> socket.socket:
         try:
             proxy.connect(str(control_socket(layout)))
             return proxy
+        except BlockingIOError:
+            proxy.close()
+            raise PlatformFault("The egress proxy takes no more instructions.") from None
         except OSError as error:
             proxy.close()
             if time.monotonic() >= deadline:
@@ -110,6 +118,6 @@ def _exchange(proxy: socket.socket, request: dict[str, Any], sockets: Sequence[s
             return dict(json.loads(replies.readline(MAX_LINE_BYTES)))
     except TimeoutError:
         # Not ProxyDown: it may still be carrying traffic under the old policy.
-        raise MachineError(f"The egress proxy did not answer within {_TIMEOUT_S} s.") from None
+        raise PlatformFault(f"The egress proxy did not answer within {_TIMEOUT_S} s.") from None
     except (OSError, ValueError) as error:
         raise ProxyDown("The egress proxy stopped before it answered.") from error

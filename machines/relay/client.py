@@ -4,13 +4,13 @@ import asyncio
 import socket
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import cast
 
 from guest import stream, wire
 from guest.wire import Kind, Message, WireError
 from machines import phases
-from machines.errors import GuestError, GuestUnreachable, MachineError
+from machines.errors import GuestError, GuestUnreachable, MachineError, PlatformFault
 from machines.layout import Layout
 from machines.waiting import wait_until
 
@@ -89,7 +89,7 @@ class Agent:
 
         Leaving the block cancels the operation, if it has not ended. A small window keeps a slow reader close to live.
         """
-        request = self._request(op, args, window_bytes)
+        request = _request(self.machine_id, op, args, window_bytes)
         try:
             transport, connection = await asyncio.get_running_loop().create_unix_connection(
                 lambda: _Connection(window_bytes), self._relay
@@ -114,35 +114,53 @@ class Agent:
     def call_blocking(self, op: str, args: Message | None = None, timeout_s: float = TIMEOUT_S) -> Message:
         """Run an operation and return its result, with no event loop.
 
-        The operation may send no more than a window before its result.
+        The operation may send no more than a window before its result. If it is the relay that fails, and not the
+        guest, this raises `PlatformFault`.
         """
-        deadline, parser = time.monotonic() + timeout_s, wire.Parser()
         try:
-            with socket.socket(socket.AF_UNIX) as relay:
-                relay.settimeout(timeout_s)
-                relay.connect(self._relay)
-                relay.sendall(self._request(op, args, wire.WINDOW_BYTES) + wire.encode(Kind.END, 0))
-                while data := relay.recv(2**16):
-                    for kind, _, payload in parser.feed(data):
-                        if kind in (Kind.RESULT, Kind.ERROR):
-                            if isinstance(outcome := _outcome(kind, payload), MachineError):
-                                raise outcome
-                            return outcome
-                    if (left_s := deadline - time.monotonic()) <= 0:
-                        raise TimeoutError
-                    relay.settimeout(left_s)
-        except TimeoutError:
-            raise _timed_out(op, timeout_s) from None
+            return self._exchange(self.machine_id, op, args, timeout_s)
         except OSError as error:
-            raise GuestUnreachable(f"The relay does not answer: {error.strerror}.") from error
-        raise GuestUnreachable("The connection to the workspace was lost.")
+            self._require_relay()
+            if isinstance(error, TimeoutError):
+                raise _timed_out(op, timeout_s) from None
+            raise GuestUnreachable("The connection to the workspace was lost.") from error
+
+    def _require_relay(self) -> None:
+        """Raise if the relay is down or stalled. One that works says at once that it has no guest of this name."""
+        try:
+            with suppress(GuestUnreachable):
+                self._exchange("no-guest", "ping", None, _PING_TIMEOUT_S)
+        except OSError as error:
+            raise PlatformFault(f"The relay does not answer: {error.strerror or error}.") from error
+
+    def _exchange(self, machine_id: str, op: str, args: Message | None, timeout_s: float) -> Message:
+        deadline, parser = time.monotonic() + timeout_s, wire.Parser()
+        with socket.socket(socket.AF_UNIX) as relay:
+            relay.settimeout(timeout_s)
+            relay.connect(self._relay)
+            relay.sendall(_request(machine_id, op, args, wire.WINDOW_BYTES) + wire.encode(Kind.END, 0))
+            while data := relay.recv(2**16):
+                for kind, _, payload in parser.feed(data):
+                    if kind in (Kind.RESULT, Kind.ERROR):
+                        if isinstance(outcome := _outcome(kind, payload), MachineError):
+                            raise outcome
+                        return outcome
+                if (left_s := deadline - time.monotonic()) <= 0:
+                    raise TimeoutError
+                relay.settimeout(left_s)
+        raise ConnectionResetError("it hung up")
 
     def wait_ready(self, timeout_s: float, alive: Callable[[], bool] = lambda: True) -> None:
         """Block until the agent answers. Gives up as soon as `alive` says that the guest has ended."""
 
+        faults: list[PlatformFault] = []
+
         def answers() -> bool:
             try:
                 self.call_blocking("ping", timeout_s=min(_PING_TIMEOUT_S, timeout_s))
+            except PlatformFault as fault:
+                faults[:] = [fault]
+                return False
             except GuestUnreachable:
                 if not alive():
                     raise MachineError("The workspace ended before its agent answered.") from None
@@ -150,7 +168,12 @@ class Agent:
             return True
 
         phases.passed("launched")
-        wait_until(answers, timeout_s, f"The workspace's agent did not answer within {timeout_s:g} s.")
+        try:
+            wait_until(answers, timeout_s, f"The workspace's agent did not answer within {timeout_s:g} s.")
+        except MachineError:
+            if faults and alive():  # the guest has not had all of its time
+                raise faults[0] from None
+            raise
         phases.passed("answered")
 
     def call_retrying(
@@ -164,18 +187,19 @@ class Agent:
         while True:
             try:
                 return self.call_blocking(op, args, timeout_s)
-            except GuestUnreachable:
+            except (GuestUnreachable, PlatformFault):
                 if time.monotonic() > deadline or not alive():
                     raise
             time.sleep(0.1)
 
-    def _request(self, op: str, args: Message | None, window_bytes: int) -> bytes:
-        try:
-            request = wire.pack({"op": op, "args": args or {}, "window": window_bytes})
-        except WireError as error:
-            raise GuestError("EMSGSIZE", str(error)) from None
-        address = wire.pack({"machine": self.machine_id, "op": op})
-        return wire.encode(Kind.HELLO, 0, address) + wire.encode(Kind.OPEN, 0, request)
+
+def _request(machine_id: str, op: str, args: Message | None, window_bytes: int) -> bytes:
+    try:
+        request = wire.pack({"op": op, "args": args or {}, "window": window_bytes})
+    except WireError as error:
+        raise GuestError("EMSGSIZE", str(error)) from None
+    address = wire.pack({"machine": machine_id, "op": op})
+    return wire.encode(Kind.HELLO, 0, address) + wire.encode(Kind.OPEN, 0, request)
 
 
 def _outcome(kind: int, payload: bytes) -> Message | MachineError:

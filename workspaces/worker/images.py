@@ -3,6 +3,7 @@
 import json
 import logging
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -22,7 +23,7 @@ from common import notices
 from common.errors import RoostError
 from common.sweeps import guarded
 from machines import artifacts, store
-from machines.errors import MachineError
+from machines.errors import MachineError, PlatformFault
 from machines.images import collection, importing
 from machines.images.build_guest import BuildGuest
 from machines.images.builder import Builder
@@ -42,11 +43,13 @@ from workspaces.worker.lease import leased
 log = logging.getLogger(__name__)
 
 AT_ONCE, AT_ONCE_FOR_A_TEAM = 4, 3
-MAX_ATTEMPTS = 3
+MIN_ATTEMPTS = 3
+"""An interrupted build is tried this often, and after that for as long as its `timeout_s` since it was asked for."""
 UNFINISHED_KEPT = timedelta(hours=1)
 """How long the steps of a failed build stay cached, for whoever is mending it."""
 HISTORY_KEPT = timedelta(days=30)
 _REPORT_EVERY_S = 0.3
+_LONGEST_PAUSE_S = 10
 
 State = ImageBuild.State
 
@@ -160,6 +163,11 @@ def _carry_out(build: ImageBuild, slot: int) -> None:
         _succeed(build, job, made)
     except OperationalError:
         raise
+    except PlatformFault as fault:  # it stays pending, and the steps that it has finished are cached
+        log.warning("The image build %s will be tried again: %s", build.id, fault)
+        with builds.locked(build):
+            _append(build, f"==> Interrupted, and trying again. {fault}\n")
+        time.sleep(min(build.attempts, _LONGEST_PAUSE_S))
     except (ImageError, RoostError) as error:
         _fail(build, job, error.code, str(error))
     except Exception as error:
@@ -190,8 +198,8 @@ def _begin(build: ImageBuild) -> None:
             raise ImageError("cancelled", "")
         metering.set_usage(build.subject, at=build.seen_at)  # an attempt that was cut off ran until then
         build.state, build.attempts, build.seen_at = State.RUNNING, build.attempts + 1, timezone.now()
-    if build.attempts > MAX_ATTEMPTS:
-        raise MachineError(f"The build was interrupted {MAX_ATTEMPTS} times.")
+    if build.attempts > MIN_ATTEMPTS and (timezone.now() - build.created_at).total_seconds() > build.order["timeout_s"]:
+        raise MachineError(f"The build was interrupted {build.attempts - 1} times, and its time is over.")
     if sandbox := build.order.get("sandbox"):
         with builds.locked(build):
             if build.pending:

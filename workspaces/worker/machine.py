@@ -61,6 +61,6 @@ def set_up(workspace: Workspace) -> None:
 
     try:
         send()
-    except GuestUnreachable:  # the relay may be restarting
+    except GuestUnreachable:  # a relay that has just restarted has yet to greet it
         agent.wait_ready(RECONNECT_TIMEOUT_S, lambda: status_of(workspace) == Status.RUNNING)
         send()

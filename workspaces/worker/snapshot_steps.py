@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import OperationalError
 
 from machines import store
-from machines.errors import MachineError
+from machines.errors import MachineError, PlatformFault
 from machines.runtimes.base import Status, machine_files
 from workspaces.agent.guests import agent_of
 from workspaces.lifecycle.states import State
@@ -77,7 +77,7 @@ def _copy(workspace: Workspace, snapshot: Snapshot) -> None:
             _marker(snapshot).touch()
             if interrupted:
                 runtime.start(spec)
-            agent_of(workspace).call_blocking("quiesce")
+            agent_of(workspace).call_retrying("quiesce", None, lambda: status_of(workspace) == Status.RUNNING)
             held.enter_context(runtime.paused(spec))
         has_memory = runtime.copy(spec, _folder(snapshot))
         _copy_volumes(snapshot)
@@ -129,7 +129,7 @@ def _reporting(snapshot: Snapshot) -> Iterator[None]:
     outcome = Snapshot.State.READY
     try:
         yield
-    except OperationalError:
+    except (OperationalError, PlatformFault):
         raise  # the next sweep tries again
     except Exception as error:
         known = isinstance(error, MachineError | OSError)

@@ -1,6 +1,7 @@
 """One function for each passing state. Any of them may run again after a crash at any point."""
 
 import logging
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -12,7 +13,7 @@ from django.db.models import QuerySet
 
 from common.prepared import Prepared
 from machines import phases
-from machines.errors import GuestUnreachable, MachineError
+from machines.errors import GuestUnreachable, MachineError, PlatformFault
 from machines.runtimes.base import Status
 from workspaces import network
 from workspaces.agent.guests import agent_of
@@ -29,7 +30,7 @@ from workspaces.worker.reports import reporting
 
 log = logging.getLogger(__name__)
 
-_RETAKES = 2
+_PAUSE_S = 0.2
 
 
 @Prepared
@@ -38,19 +39,25 @@ def _pending(workspace_id: UUID, host_name: str) -> QuerySet[Workspace]:
 
 
 def advance(workspace_id: UUID) -> None:
-    """Take steps until the workspace has settled."""
+    """Take steps until the workspace has settled, or one has met a fault of the platform.
+
+    Such a step holds no thread while it waits: the host's watch asks for it again each second, until its deadline.
+    """
     pending = partial(_pending.first, workspace_id, settings.ROOST_HOST_NAME)
     while True:
         with leased(workspace_id) as had:
             if not had:
                 return
             while workspace := pending():
-                _take_step(workspace)
+                if not _take_step(workspace):
+                    time.sleep(_PAUSE_S)  # for callers that ask again at once
+                    return
         if not pending():  # a wake-up may have found the lease held, after the last look above
             return
 
 
-def _take_step(workspace: Workspace) -> None:
+def _take_step(workspace: Workspace) -> bool:
+    """Take one step, and return False if it has to be taken again later."""
     try:
         # A snapshot is of a workspace that has settled, unless it is about to lose its processes or its disks.
         last_chance = workspace.state in (State.STOPPING, State.DELETING) and workspace.wanted != State.RUNNING
@@ -58,30 +65,32 @@ def _take_step(workspace: Workspace) -> None:
         if workspace.copying and (last_chance or not workspace.unsettled):
             snapshot_steps.take_due(workspace)
         else:
-            _outlasting_the_relay(_STEPS[workspace.state], workspace)
+            _STEPS[workspace.state](workspace)
     except OperationalError:
         raise  # the next sweep takes the step again
     except Exception as error:
+        if _is_transient(error):
+            _note_waiting(workspace, error)
+            return False
         if workspace.state == State.DELETING:
             raise
         known = isinstance(error, MachineError)
         log.error("%s failed while %s: %s", workspace.id, workspace.state, error, exc_info=not known)
         _fail(workspace, str(error) if known else "Roost itself failed. The operator's log has the cause.")
+    return True
 
 
-def _outlasting_the_relay(step: Callable[[Workspace], None], workspace: Workspace) -> None:
-    """Take a step, and again if the stream to the guest was cut, which says nothing about the guest itself."""
-    for _ in range(_RETAKES):
-        try:
-            return step(workspace)
-        except MachineError as error:
-            if not isinstance(error.__cause__, GuestUnreachable) and not isinstance(error, GuestUnreachable):
-                raise
-            log.warning("Taking the step of %s again: %s", workspace.id, error)
-        if not (current := Workspace.objects.select_related("host").filter(pk=workspace.pk, run=workspace.run).first()):
-            return None
-        workspace = current
-    return step(workspace)
+def _is_transient(error: Exception) -> bool:
+    """Whether a failure says nothing about the guest. One that has ended shows as such in the next attempt."""
+    return isinstance(error, PlatformFault | GuestUnreachable) or isinstance(error.__cause__, GuestUnreachable)
+
+
+def _note_waiting(workspace: Workspace, cause: Exception) -> None:
+    """Tell the workspace's history why its step takes long, once for each step."""
+    log.warning("The step of %s will be taken again: %s", workspace.id, cause)
+    if workspace.events.order_by("-id").values_list("kind", flat=True).first() != "waiting":
+        with reporting(workspace) as change:
+            change.note("waiting", f"{cause} Roost keeps trying.")
 
 
 def _start(workspace: Workspace) -> None:
@@ -172,7 +181,7 @@ def _fail(workspace: Workspace, reason: str) -> None:
         elif status_of(workspace) != Status.SAVED:
             runtime_of(workspace).stop(spec_of(workspace, Mounts(workspace).all))
         network.disconnect(workspace)
-    except (MachineError, OSError) as error:
+    except (MachineError, PlatformFault, OSError) as error:  # `orphans` ends it later
         log.error("Could not stop the failed workspace %s: %s", workspace.id, error)
     with reporting(workspace) as change:
         change.fail(reason)

@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from common.celery import wake
 from common.sweeps import guarded
 from machines import runtimes
-from machines.errors import MachineError
+from machines.errors import MachineError, PlatformFault
 from machines.runtimes.base import Status
 from workspaces import network
 from workspaces.agent import metrics
@@ -138,6 +138,8 @@ def _next_turn(job: Callable[[], float]) -> float:
     wait_s = 5.0
     try:
         wait_s = job()
+    except PlatformFault as fault:
+        log.warning("A periodic job has to wait: %s", fault)
     except (MachineError, ValidationError) as error:
         log.info("A guest gave no usable answer: %s", error)
     except Exception:

@@ -56,6 +56,8 @@ class Server:
                 case "drop":
                     await self._drop(request["id"])
                     await reply()
+                case "is_serving":
+                    await reply(serving=request["id"] in self._guests)
                 case "collect":
                     modes = {guest_id: guest.enforcer.policy.mode for guest_id, guest in self._guests.items()}
                     await reply(serving=modes, log=self._shared.journal.collect())

@@ -115,8 +115,9 @@ class GVisor(OciRuntime):
         checkpoint.verify(folder)
         tools = artifacts.tools(self.layout, record["tools"])
         self._release(spec.id)
-        checkpoint.unseal(folder)
-        self._launch(self._as_booted(spec), tools, "restore", f"--image-path={folder}")
+        self._launch(
+            self._as_booted(spec), tools, "restore", f"--image-path={folder}", wrapper=checkpoint.unsealing(folder)
+        )
         self._await_agent(spec.id)
         checkpoint.discard_spent(folder)
 

@@ -42,6 +42,14 @@ def unseal(folder: Path) -> None:
         store.sync(folder)
 
 
+def unsealing(folder: Path) -> list[str | Path]:
+    """The start of a command line that does as `unseal` does, and then becomes the program that follows.
+
+    That process outlives the worker. So wherever the worker dies, the memory is either still sealed or being restored.
+    """
+    return ["sh", "-ec", 'rm "$1"; sync "$2"; shift 2; exec "$@"', "unseal", folder / _SEAL, folder]
+
+
 def discard(folder: Path) -> None:
     unseal(folder)
     for name in _FILES:

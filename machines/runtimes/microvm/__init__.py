@@ -141,7 +141,7 @@ class MicroVM(Runtime):
         return memory.shared(source / memory.IMAGE, self.layout.store / memory.SHARING_LOCK)
 
     def flush(self, spec: Spec) -> None:
-        Agent(self.layout, spec.id).call_blocking("sync")
+        Agent(self.layout, spec.id).call_retrying("sync", None, Qemu(self.layout, spec.id).alive)
 
     def apply_mounts(self, spec: Spec) -> None:
         with self._volumes(spec) as attached:
@@ -175,7 +175,7 @@ class MicroVM(Runtime):
         try:
             Agent(self.layout, spec.id).wait_ready(_READY_TIMEOUT_S, qemu.alive)
         except MachineError as error:
-            if qemu.alive():  # perhaps for want of a relay: no reason to throw its memory away
+            if qemu.alive():  # it may only be slow: no reason to throw its memory away
                 raise
             raise _MemoryLostError("The microVM ended as soon as its memory was restored.") from error
         if guest.plugs or spec.mounts:

@@ -3,7 +3,7 @@
 import json
 import shutil
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -154,7 +154,7 @@ class OciRuntime(Runtime):
             self._thaw(spec.id)
 
     def flush(self, spec: Spec) -> None:
-        Agent(self.layout, spec.id).call_blocking("sync")
+        Agent(self.layout, spec.id).call_retrying("sync", None, lambda: self.status(spec.id) == Status.RUNNING)
         self._flush(spec)
 
     def _hold(self, spec: Spec) -> None:
@@ -195,7 +195,7 @@ class OciRuntime(Runtime):
         store.write_json(folder / RECORD, {"tools": tools.name, "sizes": sizes, "mounts": _mount_points(spec)})
         self._await_agent(spec.id)
 
-    def _launch(self, spec: Spec, tools: Path, *action: str | Path) -> None:
+    def _launch(self, spec: Spec, tools: Path, *action: str | Path, wrapper: Sequence[str | Path] = ()) -> None:
         cgroup = self._cgroup(spec.id)
         cgroup.create(self._limits(spec))
 
@@ -215,7 +215,9 @@ class OciRuntime(Runtime):
                 cgroup.limit_io(device, spec.disk_io_mibps)
             (namespace.folder / "config.json").write_text(json.dumps(self._configure(spec, namespace, mounted)))
             with stream.created(self.layout.endpoint(spec.id)) as (stdin, stdout):
-                namespace.launch([*self._command(spec.id), *action, "--detach", GUEST], stdin, stdout)
+                namespace.launch(
+                    self.program, [*wrapper, *self._command(spec.id), *action, "--detach", GUEST], stdin, stdout
+                )
 
         in_mount_namespace(self.layout, launch)
 

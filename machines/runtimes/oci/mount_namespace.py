@@ -126,7 +126,7 @@ class MountNamespace:
         with ExitStack() as opened, suppress(OSError):
             os.symlink(target, link.name, dir_fd=self._make_folders(str(link.parent), opened))
 
-    def launch(self, argv: list[str | Path], stdin: int, stdout: int) -> None:
+    def launch(self, program: str, argv: list[str | Path], stdin: int, stdout: int) -> None:
         """Run a runtime that leaves the guest behind, holding these descriptors."""
         phases.passed("prepared")
         with (self.folder / "log").open("ab+") as log, cgroups.quick_moves():
@@ -143,10 +143,10 @@ class MountNamespace:
             if not ends_within(process.pid, _LAUNCH_TIMEOUT_S):
                 process.kill()
                 process.wait()
-                raise MachineError(f"{argv[0]} did not start the guest within {_LAUNCH_TIMEOUT_S} s.")
+                raise MachineError(f"{program} did not start the guest within {_LAUNCH_TIMEOUT_S} s.")
             if process.wait():
                 log.seek(0)
-                raise MachineError(f"{argv[0]} failed: {log.read(_REPORTED_BYTES).decode(errors='replace').strip()}")
+                raise MachineError(f"{program} failed: {log.read(_REPORTED_BYTES).decode(errors='replace').strip()}")
 
     def _read_ahead(self) -> None:
         """Start reading the files that a first command needs.
