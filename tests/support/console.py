@@ -32,9 +32,9 @@ class Console:
     def resize(self, cols, rows):
         termios.tcsetwinsize(self.fd, (rows, cols))
 
-    def expect(self, text):
+    def expect(self, text, timeout_s=90):
         """Returns what came before it."""
-        deadline = time.monotonic() + 90
+        deadline = time.monotonic() + timeout_s
         while text.encode() not in self.seen:
             data = b""
             if select.select([self.fd], [], [], max(deadline - time.monotonic(), 0))[0]:
