@@ -1,4 +1,4 @@
-# Roost without its databases; docker-compose.yml adds them. docs/install.md says what the container needs.
+# Roost without its databases; docker-compose.yml adds them. docs/how-to/install.md says what the container needs.
 FROM debian:bookworm-slim
 
 COPY . /opt/roost

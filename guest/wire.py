@@ -1,4 +1,4 @@
-"""The frames that the agent, the relay and its clients exchange. docs/protocol.md describes them.
+"""The frames that the agent, the relay and its clients exchange. docs/reference/agent-protocol.md describes them.
 
 Suspended guests keep the agent that they booted with, so nothing here may change its meaning.
 """

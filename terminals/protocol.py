@@ -1,4 +1,4 @@
-"""What may cross a terminal's socket, from the client and from the guest. docs/terminal.md describes it."""
+"""What may cross a terminal's socket, from the client and from the guest. docs/reference/terminals.md describes it."""
 
 from typing import Annotated, Any, Literal
 

@@ -1,4 +1,4 @@
-"""WebSockets that carry a command's streams or a TCP connection. docs/cli.md describes their frames."""
+"""WebSockets that carry a command's streams or a TCP connection. docs/reference/terminals.md describes their frames."""
 
 import asyncio
 import json

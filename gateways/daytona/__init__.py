@@ -1,1 +1,1 @@
-"""Daytona's v0 protocol: a control plane, and a toolbox for each sandbox. docs/daytona.md lists the differences."""
+"""Daytona's v0 protocol: a control plane, and a toolbox for each sandbox. See docs/reference/daytona.md."""

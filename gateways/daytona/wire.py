@@ -39,7 +39,7 @@ class Unsupported(RoostError):
     status, code = 501, "unsupported"
 
     def __init__(self, what: str) -> None:
-        super().__init__(f"Roost does not support {what}. Its docs/daytona.md lists the differences from Daytona.")
+        super().__init__(f"Roost does not support {what}. Its docs/reference/daytona.md lists the differences.")
 
 
 def url(path: str) -> str:

@@ -28,7 +28,7 @@ class Unsupported(RoostError):
     status, code = 501, "unsupported"
 
     def __init__(self, what: str) -> None:
-        super().__init__(f"Roost does not support {what}. Its docs/e2b.md lists the differences from E2B.")
+        super().__init__(f"Roost does not support {what}. Its docs/reference/e2b.md lists the differences.")
 
 
 def status_of(error: RoostError) -> int:

@@ -1,4 +1,4 @@
-"""All settings come from the environment. Each page under docs/ lists those of its subject."""
+"""All settings come from the environment. docs/reference/settings.md lists them."""
 
 from roost.settings.base import *
 from roost.settings.billing import *

@@ -1,4 +1,4 @@
-"""A terminal's client, as a program would write one from docs/terminal.md."""
+"""A terminal's client, as a program would write one from docs/reference/terminals.md."""
 
 import json
 import time

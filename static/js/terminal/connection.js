@@ -1,4 +1,4 @@
-// One terminal's WebSocket: acknowledgements, and coming back after a drop. docs/terminal.md has the protocol.
+// One terminal's WebSocket: acknowledgements, and coming back after a drop. See docs/reference/terminals.md.
 
 const ACK_EVERY_BYTES = 32 * 1024;
 const FRAME_BYTES = 64 * 1024;

@@ -1,4 +1,4 @@
-"""The table in docs/runtimes.md is what the runtimes declare."""
+"""The table in docs/reference/runtimes.md is what the runtimes declare."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -7,7 +7,7 @@ from machines import runtimes
 from machines.layout import Layout
 from roost.host.programs import CODE
 
-PAGE = CODE / "docs" / "runtimes.md"
+PAGE = CODE / "docs" / "reference" / "runtimes.md"
 
 
 def test_the_table_shows_every_declared_capability():
