@@ -1,16 +1,15 @@
 """Fix a failing test in a small repository, take out the patch, and grade it in a clean workspace.
 
+    pip install ./client
     source /var/lib/roost/client.env
     python examples/fix_a_test.py > fix.patch
 
-It needs httpx. An agent would choose the edit; here the script does.
+An agent would choose the edit; here the script does.
 """
 
-import os
 import sys
-import uuid
 
-import httpx
+from roost_client import Roost, Workspace
 
 FILES = {
     "stats.py": "def median(values):\n    return values[len(values) // 2]\n",
@@ -23,63 +22,43 @@ FILES = {
     ),
     ".gitignore": "__pycache__/\n",
 }
-RUN = uuid.uuid4().hex
-
-api = httpx.Client(
-    base_url=f"{os.environ['ROOST_URL']}/api/v1",
-    headers={"Authorization": f"Bearer {os.environ['ROOST_API_KEY']}"},
-    timeout=None,  # every call has a limit of its own on the server
-)
 
 
-def call(method: str, path: str, **request) -> httpx.Response:
-    """A failing command is still a 200, so an error here is never the code's fault."""
-    response = api.request(method, path, **request)
-    if response.is_error:
-        sys.exit(f"{method} {path}: {response.json()['message']}")
-    return response
+def new_workspace(roost: Roost) -> Workspace:
+    """Make one with no network. Its lifetime clears it up even if this script is killed."""
+    return roost.workspaces.create(network={"mode": "none"}, lifetime_s=900, on_expiry="delete", delete_on_exit=True)
 
 
-def prepare() -> str:
-    made = call(
-        "POST",
-        "/workspaces",
-        json={"labels": {"run": RUN}, "network": {"mode": "none"}, "lifetime_s": 900, "on_expiry": "delete"},
-    )
-    workspace = f"/workspaces/{made.json()['id']}"
-    call("POST", f"{workspace}/git/init", json={"path": "repo"})
+def add_repository(box: Workspace) -> None:
+    box.git("repo").init()
     for name, text in FILES.items():
-        call("PUT", f"{workspace}/files", params={"path": f"repo/{name}"}, content=text)
-    call("POST", f"{workspace}/git/commit", json={"path": "repo", "message": "Add median", "all": True})
-    return workspace
+        box.files.write(f"repo/{name}", text)
+    box.git("repo").commit("Add median", all=True)
 
 
-def run(workspace: str, command: str, stdin: str = "") -> dict:
-    body = {"command": command, "cwd": "repo", "stdin": stdin, "timeout_s": 120}
-    result = call("POST", f"{workspace}/exec", json=body).json()
-    print(
-        f"$ {command}\n{result['stdout']}{result['stderr']}[{result['reason']}, {result['exit_code']}]\n",
-        file=sys.stderr,
-    )
-    return result
+def passes(box: Workspace, command: str, stdin: str = "") -> bool:
+    """Run a command. One that fails raises nothing, so an exception here is never the code's fault."""
+    result = box.exec(command, cwd="repo", stdin=stdin, timeout_s=120)
+    print(f"$ {command}\n{result.stdout}{result.stderr}[{result.reason}, {result.exit_code}]\n", file=sys.stderr)
+    return result.exit_code == 0
 
 
-def main() -> int:
-    workspace = prepare()
-    if run(workspace, "python3 -m unittest")["exit_code"] == 0:
-        sys.exit("The test was meant to fail.")
-
-    [found] = call("GET", f"{workspace}/files/grep", params={"path": "repo", "pattern": "def median"}).json()["items"]
-    edit = {"paths": [found["path"]], "pattern": "return values[", "replacement": "return sorted(values)["}
-    call("POST", f"{workspace}/files/replace", json=edit)
-    patch = call("GET", f"{workspace}/git/diff", params={"path": "repo"}).text
+def main() -> None:
+    roost = Roost()
+    with new_workspace(roost) as box:
+        add_repository(box)
+        if passes(box, "python3 -m unittest"):
+            sys.exit("The test was meant to fail.")
+        [found] = box.files.grep("def median", "repo").items
+        box.files.replace(found.path, "return values[", "return sorted(values)[")
+        patch = box.git("repo").diff().decode()
     print(patch, end="")
 
-    return run(prepare(), "git apply && python3 -m unittest", stdin=patch)["exit_code"]
+    with new_workspace(roost) as clean:
+        add_repository(clean)
+        if not passes(clean, "git apply && python3 -m unittest", stdin=patch):
+            sys.exit("The patch does not fix the test.")
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    finally:
-        call("DELETE", "/workspaces", params={"label": f"run={RUN}"})
+    main()

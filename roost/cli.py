@@ -13,8 +13,8 @@ import click
 
 from machines.errors import MachineError, PlatformFault
 from machines.layout import Layout
-from roost import client
 from roost.host.errors import HostError
+from roost_client import cli as client
 
 data_dir_option = click.option(
     "--data-dir",
@@ -80,7 +80,7 @@ def _as_root() -> Iterator[None]:
         raise click.ClickException(str(error)) from error
 
 
-@click.group(commands=client.COMMANDS)
+@click.group(cls=client.Group, commands=client.COMMANDS)
 @click.version_option(package_name="roost")
 def main() -> None:
     """Roost: persistent Linux workspaces on your own machine."""

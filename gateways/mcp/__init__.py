@@ -1,4 +1,4 @@
-"""Roost's tools for MCP clients. `stdio` runs on the user's machine, where there is no Django to import."""
+"""Roost's tools for MCP clients."""
 
 INSTRUCTIONS = (
     "Roost runs Linux workspaces that last. Create one, or list those that exist, and name it in the other tools. "

@@ -1,0 +1,3 @@
+from roost_client.cli import main
+
+main(prog_name="roost")

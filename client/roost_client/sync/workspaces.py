@@ -1,0 +1,200 @@
+# Generated from ../aio/workspaces.py by scripts/generate-sync. Edit that file.
+"""Workspaces and their lifecycle."""
+
+import builtins
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Self, Unpack
+
+from roost_client import options
+from roost_client.errors import NotFound
+from roost_client.models import ExecResult, Json, Setup, SnapshotInfo, VolumeInfo, WorkspaceInfo
+from roost_client.options import CommandLine, Labels
+from roost_client.sync.api import Api, Routes
+from roost_client.sync.code import Code
+from roost_client.sync.commands import Commands, Sessions, execute
+from roost_client.sync.files import Files
+from roost_client.sync.git import Repository
+from roost_client.sync.previews import Previews
+from roost_client.sync.snapshots import SnapshotSource
+from roost_client.sync.sockets import Socket
+from roost_client.sync.terminals import Terminals
+from roost_client.wire import id_of, new_id, route, selectors
+
+_WORKSPACES = "/workspaces"
+
+
+class Workspace(SnapshotSource, WorkspaceInfo):
+    """A Linux machine that lasts. Using it wakes it from a suspend.
+
+    Leaving a `with` block deletes it only if it was created with `delete_on_exit`.
+    """
+
+    def __init__(self, api: Api, raw: Json, delete_on_exit: bool = False) -> None:
+        super().__init__(api, _WORKSPACES, raw)
+        self._delete_on_exit = delete_on_exit
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._delete_on_exit:
+            with suppress(NotFound):
+                self.delete()
+
+    @property
+    def commands(self) -> Commands:
+        """Commands in the background, whose output can be streamed."""
+        return Commands(self._api, f"{self._path}/commands")
+
+    @property
+    def sessions(self) -> Sessions:
+        """Shells that keep their state between commands."""
+        return Sessions(self._api, f"{self._path}/sessions")
+
+    @property
+    def terminals(self) -> Terminals:
+        """Lasting terminals, and links to them."""
+        return Terminals(self._api, self._path)
+
+    @property
+    def files(self) -> Files:
+        """Files and folders."""
+        return Files(self._api, f"{self._path}/files")
+
+    @property
+    def code(self) -> Code:
+        """Code cells."""
+        return Code(self._api, f"{self._path}/code")
+
+    @property
+    def previews(self) -> Previews:
+        """Links to the servers that run here."""
+        return Previews(self._api, self._path)
+
+    def git(self, folder: str = ".") -> Repository:
+        """Return the git repository in a folder, which `clone` or `init` can then make."""
+        return Repository(self._api, f"{self._path}/git", folder)
+
+    def exec(
+        self, command: CommandLine, *, idempotency_key: str | None = None, **settings: Unpack[options.Exec]
+    ) -> ExecResult:
+        """Run a command to its end, for at most 600 s unless `timeout_s` says otherwise.
+
+        A command that fails is not an error: look at `exit_code`, or call `check` on the result.
+        """
+        return execute(self._api, self._path, command, idempotency_key, settings)
+
+    def refresh(self) -> Self:
+        """Load its fields again. This does not wake it."""
+        self.raw = self._api.call("GET", self._path)
+        return self
+
+    def update(self, **changes: Unpack[options.WorkspaceChange]) -> Self:
+        """Change its settings. A new size restarts it, unless `restart` forbids that."""
+        self.raw = self._api.call("PATCH", self._path, changes)
+        return self
+
+    def wait_for_setup(self) -> Setup:
+        """Wait for the `setup` that it was created with, and return how that went."""
+        return Setup(self._api.call("GET", f"{self._path}/setup"))
+
+    def suspend(self, *, wait: bool = True) -> Self:
+        """Put it to sleep with its processes."""
+        return self._move("suspend", wait)
+
+    def resume(self, *, wait: bool = True) -> Self:
+        """Wake it."""
+        return self._move("resume", wait)
+
+    def stop(self, *, wait: bool = True) -> Self:
+        """End its processes, and keep its disks."""
+        return self._move("stop", wait)
+
+    def start(self, *, wait: bool = True) -> Self:
+        """Boot it after a stop."""
+        return self._move("start", wait)
+
+    def archive(self, *, wait: bool = True) -> Self:
+        """Move its root disk and saved memory to the archive store. Any use brings it back."""
+        return self._move("archive", wait)
+
+    def delete(self, *, wait: bool = True) -> None:
+        """Delete it for good. Its volumes are detached and kept."""
+        by_id = "name" in self.raw  # by the time of a retry, the name given to `ref` could be another workspace's
+        self._api.call("DELETE", self._path, params={"wait": wait}, idempotent=by_id)
+        self.raw = self.raw | {"state": "deleted" if wait else "deleting"}
+
+    def fork(
+        self, count: int = 1, *, queue_s: int = 0, idempotency_key: str | None = None, **settings: Unpack[options.Fork]
+    ) -> list[Self]:
+        """Make running copies of it, with its files and processes. All of them are made, or none."""
+        body, key = {"count": count, **settings}, idempotency_key or new_id()
+        made = self._api.call("POST", f"{self._path}/fork", body, params={"queue_s": queue_s}, key=key)
+        return [type(self)(self._api, item) for item in made["items"]]
+
+    def restore(self, snapshot: str | SnapshotInfo, *, keep_volumes: bool = False) -> Self:
+        """Put it back to a snapshot, with its attached volumes unless `keep_volumes` is set."""
+        body = {"snapshot": id_of(snapshot), "volumes": "keep" if keep_volumes else "restore"}
+        self.raw = self._api.call("POST", f"{self._path}/restore", body)
+        return self
+
+    def attach(self, volume: str | VolumeInfo, **settings: Unpack[options.AttachVolume]) -> Self:
+        """Mount a volume."""
+        self.raw = self._api.call("PUT", self._path + route("volumes", id_of(volume)), settings)
+        return self
+
+    def detach(self, volume: str | VolumeInfo, *, restart: bool = False) -> Self:
+        """Take a volume out. `restart` allows a restart, if the runtime needs one."""
+        path = self._path + route("volumes", id_of(volume))
+        self.raw = self._api.call("DELETE", path, params={"restart": restart})
+        return self
+
+    def socket(self, path: str) -> Socket:
+        """Open one of its raw WebSockets: `/exec` for a command's bytes both ways, or `/ports/N` for a TCP port."""
+        return Socket.open(self._api, self._path, path)
+
+    def _move(self, action: str, wait: bool) -> Self:
+        self.raw = self._api.call("POST", f"{self._path}/{action}", params={"wait": wait}, idempotent=True)
+        return self
+
+
+class Workspaces(Routes):
+    """The team's workspaces."""
+
+    def create(
+        self,
+        *,
+        delete_on_exit: bool = False,
+        wait: bool = True,
+        queue_s: int = 0,
+        idempotency_key: str | None = None,
+        **settings: Unpack[options.NewWorkspace],
+    ) -> Workspace:
+        """Make a workspace, and return once its first command would work.
+
+        `delete_on_exit` deletes it when its `with` block ends. `queue_s` is how long to wait for room on a full host.
+        """
+        params, key = {"wait": wait, "queue_s": queue_s}, idempotency_key or new_id()
+        made = self._api.call("POST", _WORKSPACES, settings, params=params, key=key)
+        return Workspace(self._api, made, delete_on_exit)
+
+    def get(self, name_or_id: str) -> Workspace:
+        """Find a workspace. This does not wake it."""
+        return self.ref(name_or_id).refresh()
+
+    def ref(self, name_or_id: str) -> Workspace:
+        """Return a workspace to act on, without a request. Its fields are missing until `refresh`."""
+        return Workspace(self._api, {"id": name_or_id})
+
+    def list(self, *, labels: Labels = (), **filters: Unpack[options.WorkspaceFilter]) -> Iterator[Workspace]:
+        """Yield the workspaces, newest first."""
+        for item in self._api.pages(_WORKSPACES, label=selectors(labels), **filters):
+            yield Workspace(self._api, item)
+
+    def delete_all(
+        self, labels: Labels, *, snapshots: bool = False, **filters: Unpack[options.WorkspaceFilter]
+    ) -> builtins.list[str]:
+        """Delete every workspace with these labels, and return their ids. `snapshots` deletes those with them too."""
+        params = {"label": selectors(labels), "snapshots": snapshots, **filters}
+        return (self._api.call("DELETE", _WORKSPACES, params=params))["deleted"]
