@@ -170,26 +170,88 @@ def doctor(layout: Layout) -> None:
         raise SystemExit(1)
 
 
+password_option = click.option(
+    "--password-file",
+    type=click.Path(readable=False, path_type=Path),
+    envvar="ROOST_BACKUP_PASSWORD_FILE",
+    help="A file with the password that encrypts the backups. Without one, ROOST_BACKUP_PASSWORD is used, if set.",
+)
+
+
 @main.command()
 @data_dir_option
+@password_option
+@click.option(
+    "--keep",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="For a timer: afterwards, remove all but the last N of the backups that were made with --keep.",
+)
 @click.argument("destination")
-def backup(layout: Layout, destination: str) -> None:
-    """Copy the database, disks, volumes and keys to a new folder or s3://BUCKET/PREFIX. Workspaces keep running."""
+def backup(layout: Layout, password_file: Path | None, keep: int | None, destination: str) -> None:
+    """Add a backup of the database, keys and every host's disks to a folder or s3://BUCKET/PREFIX.
+
+    Workspaces keep running. Only what the destination lacks is stored.
+    """
     from roost.host.backups import commands
 
     with _as_root():
-        commands.backup(layout, destination)
+        commands.backup(layout, destination, password_file, keep)
 
 
 @main.command()
 @data_dir_option
+@password_option
+@click.option("--backup", "backup_id", metavar="ID", help="One from `roost backups list`.  [default: the newest]")
+@click.option("--keep-hosts", is_flag=True, help="Joined hosts have survived: leave their workspaces with them.")
 @click.argument("source")
-def restore(layout: Layout, source: str) -> None:
+def restore(layout: Layout, password_file: Path | None, backup_id: str | None, keep_hosts: bool, source: str) -> None:
     """Fill an empty data folder from a backup, checking every checksum."""
     from roost.host.backups import commands
 
     with _as_root():
-        commands.restore(layout, source)
+        commands.restore(layout, source, password_file, backup_id, keep_hosts=keep_hosts)
+
+
+@main.group()
+def backups() -> None:
+    """List, verify and remove the backups in a folder or s3://BUCKET/PREFIX."""
+
+
+@backups.command("list")
+@password_option
+@click.argument("place")
+def list_backups(password_file: Path | None, place: str) -> None:
+    """Show the backups, oldest first."""
+    from roost.host.backups import commands
+
+    with _as_root():
+        commands.show(place, password_file)
+
+
+@backups.command("verify")
+@password_option
+@click.option("--repair", is_flag=True, help="Remove damaged chunks, so that the next backup stores them again.")
+@click.argument("place")
+@click.argument("backup_id", metavar="[ID]", required=False)
+def verify_backups(password_file: Path | None, repair: bool, place: str, backup_id: str | None) -> None:
+    """Read all backups, or one, and check every checksum."""
+    from roost.host.backups import commands
+
+    with _as_root():
+        commands.verify(place, password_file, backup_id, repair=repair)
+
+
+@backups.command("remove")
+@password_option
+@click.argument("place")
+@click.argument("backup_id", metavar="ID")
+def remove_backup(password_file: Path | None, place: str, backup_id: str) -> None:
+    """Remove a backup, and free the space that no other needs."""
+    from roost.host.backups import commands
+
+    with _as_root():
+        commands.remove(place, password_file, backup_id)
 
 
 @main.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})

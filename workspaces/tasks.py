@@ -11,7 +11,7 @@ from common.sweeps import guarded
 from workspaces.hosts import drains, loss
 from workspaces.lifecycle import deletion, timers
 from workspaces.snapshots import schedule
-from workspaces.worker import exports, images, replication, snapshot_steps, steps, volume_steps
+from workspaces.worker import backup_transfers, exports, images, replication, snapshot_steps, steps, volume_steps
 from workspaces.worker.watch import Watch
 
 
@@ -28,6 +28,11 @@ def advance_volume(volume_id: str) -> None:
 @app.task
 def serve_export(workspace_id: str, reader_id: str, volume_id: str) -> None:
     exports.serve(UUID(workspace_id), reader_id, volume_id)
+
+
+@app.task
+def serve_backup(folder: str, request_id: str) -> None:
+    backup_transfers.serve(folder, UUID(request_id))
 
 
 @app.task

@@ -87,7 +87,7 @@ class Folder(Bucket):
 
     def names(self, folder: str) -> list[str]:
         with _reported():
-            return [path.name for path in self._path(folder).glob("[!.]*") if path.is_file()]
+            return [path.name for path in self._folder(folder).glob("[!.]*") if path.is_file()]
 
     def delete(self, key: str) -> None:
         with _reported():
@@ -97,7 +97,12 @@ class Folder(Bucket):
                 store.remove(path.parent)
 
     def _path(self, key: str) -> Path:
-        if not KEY.fullmatch(key) or "/" not in key:
+        if "/" not in key:
+            raise ValueError(f"{key!r} is not a key")
+        return self._folder(key)
+
+    def _folder(self, key: str) -> Path:
+        if not KEY.fullmatch(key):
             raise ValueError(f"{key!r} is not a key")
         return self.root / key
 

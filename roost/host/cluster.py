@@ -54,6 +54,11 @@ def has_joined(layout: Layout) -> bool:
     return bool((membership := Membership.read(layout)) and membership.first)
 
 
+def leave(layout: Layout) -> None:
+    """Make a first host one that is alone, until it is next given an address."""
+    _file(layout).unlink(missing_ok=True)
+
+
 def set_gateway_address(layout: Layout, address: str) -> None:
     """Record where the peer gateway listens.
 

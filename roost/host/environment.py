@@ -14,6 +14,7 @@ from roost.host import databases
 from roost.host.errors import HostError
 
 INHERITED = ("SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+_WITHHELD = ("ROOST_API_KEY", "ROOST_BACKUP_PASSWORD")
 
 
 def operator(name: str) -> str:
@@ -24,7 +25,7 @@ def operator(name: str) -> str:
 def inherited(prefix: str) -> dict[str, str]:
     """The part of the operator's environment that an unprivileged process may see."""
     names = [name for name in os.environ if name.startswith(prefix) or name.upper() in INHERITED]
-    return {name: os.environ[name] for name in names if name != "ROOST_API_KEY"}
+    return {name: os.environ[name] for name in names if name not in _WITHHELD}
 
 
 def for_django(layout: Layout, url: str) -> dict[str, str]:

@@ -17,6 +17,7 @@ from common.db import db
 from common.errors import RoostError
 from roost.web import health
 from roost.web.handlers import refusal
+from workspaces.hosts import backup_runs
 from workspaces.lifecycle.states import PASSING, State
 from workspaces.models import Host, Volume, Workspace
 
@@ -64,6 +65,7 @@ def _from_database() -> Iterator[GaugeMetricFamily]:
     yield _gauge("volumes", "Volumes that exist", ["host", "state"], volumes.annotate(Count("id")))
     sizes = [(*labels, gib * 2**30) for *labels, gib in volumes.annotate(Sum("actual_gib"))]
     yield _gauge("volume_bytes", "The sizes of volumes", ["host", "state"], sizes)
+    yield from _of_backups(backup_runs.status())
     hosts = list(Host.objects.filter(revoked_at=None))
     for name, meaning, read in (
         ("silent_seconds", "Since its worker's last sign of life", lambda it: (now - it.last_seen_at).total_seconds()),
@@ -72,3 +74,11 @@ def _from_database() -> Iterator[GaugeMetricFamily]:
         ("held_memory_bytes", "The memory promised to its guests", lambda it: it.held_mib * 2**20),
     ):
         yield _gauge(f"host_{name}", meaning, ["host"], [(host.name, read(host)) for host in hosts])
+
+
+def _of_backups(status: backup_runs.Status) -> Iterator[GaugeMetricFamily]:
+    age_s = float("inf") if status.age is None else status.age.total_seconds()
+    shares_disk = bool(status.good and status.good.shares_disk)
+    yield _gauge("backup_age_seconds", "Since the last good backup was taken; +Inf if there is none", [], [[age_s]])
+    yield _gauge("backup_shares_disk", "Whether that backup is on the same disk as the data", [], [[shares_disk]])
+    yield _gauge("backup_failed", "Whether the last backup failed or lacks something", [], [[bool(status.failed)]])

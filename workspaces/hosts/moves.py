@@ -35,7 +35,7 @@ def hand_over(change: Change) -> None:
     else:
         for volume in volumes.exclude(bound_there):
             send_volume(volume, destination)
-        _rehome(change, destination)
+        rehome(change, destination)
     change.want(workspace.wanted)
 
 
@@ -50,7 +50,7 @@ def require_reachable(change: Change) -> None:
         need = placement.Need(workspace.runtime, workspace.cpu, workspace.memory_mib)
         host = placement.best(need, near=workspace.host_id, or_closed=True)
         if host != workspace.host and host.state == "open" and suits(host, workspace):
-            _rehome(change, host)
+            rehome(change, host)
     placement.require_reachable(workspace.host)
     if workspace.state == State.LOST:  # its host is back, and about to adopt it
         raise placement.lost(workspace.host)
@@ -113,7 +113,8 @@ def _require_unshared(volume: Volume, workspace: Workspace) -> None:
         )
 
 
-def _rehome(change: Change, host: Host) -> None:
+def rehome(change: Change, host: Host) -> None:
+    """Make a workspace another host's. No guest may have its files."""
     workspace, before = change.workspace, change.workspace.host
     workspace.slot = slots.free_slot(host)
     workspace.host, workspace.destination = host, None

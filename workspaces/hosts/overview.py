@@ -7,6 +7,7 @@ from django.db.models import Count, Q, Sum
 from django.utils import timezone
 
 from billing import limits, reports
+from workspaces.hosts import backup_runs
 from workspaces.lifecycle.states import AWAKE, Memory
 from workspaces.models import Host, Workspace
 from workspaces.models.workspaces import PRESENT
@@ -20,6 +21,7 @@ def summary() -> dict[str, Any]:
     return {
         "hosts": [_load(host, forbidden) for host in Host.objects.order_by("name")],
         "workspaces": dict(states),
+        "backups": backup_runs.status(),
         "revenue": reports.revenue(),
     }
 

@@ -1,3 +1,4 @@
+from workspaces.models.backups import BackupRun
 from workspaces.models.commands import CommandRecord
 from workspaces.models.copies import Copy
 from workspaces.models.hosts import Host, JoinToken
@@ -10,6 +11,7 @@ from workspaces.models.workspaces import Event, KeepAwake, Workspace
 
 __all__ = [
     "Attachment",
+    "BackupRun",
     "CommandRecord",
     "Copy",
     "Dotfiles",

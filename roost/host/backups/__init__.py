@@ -1,1 +1,1 @@
-"""`roost backup` and `roost restore`. A backup is a bucket of archive objects, and a list of them."""
+"""`roost backup`, `roost restore` and `roost backups`. Backups in one place share their chunks."""

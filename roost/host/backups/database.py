@@ -14,7 +14,8 @@ _TIMEOUT_S = 6 * 3600
 
 
 def dump(url: str, target: Path) -> None:
-    _run("pg_dump", url, "--format=custom", "--compress=0", f"--file={target}")
+    """Write a folder with a file for each table, so that a change to one table shifts no other's chunks."""
+    _run("pg_dump", url, "--format=directory", "--compress=0", "--no-sync", f"--file={target}")
 
 
 def restore(url: str, source: Path) -> None:

@@ -9,33 +9,38 @@ from django.utils import timezone
 
 from accounts import audit
 from machines import archive, store
-from machines.archive import Bucket
 from roost.host.backups.catalogue import Catalogue
-from roost.host.backups.saving import IN_ARCHIVE
+from roost.host.backups.repository import Repository
 from workspaces.lifecycle.states import Memory, State
 from workspaces.lifecycle.transitions import changing
-from workspaces.models import Host, Volume, Workspace
+from workspaces.models import Copy, Host, Volume, Workspace
 from workspaces.models.workspaces import PRESENT
 from workspaces.volumes import volumes
 from workspaces.worker import transfers
+from workspaces.worker.backup_copies import IN_ARCHIVE
 
 _RESTORED = "It was restored from a backup, which holds no memory."
 _DELETED = "It was deleted while the backup was made."
 
 
-def load_disks(bucket: Bucket, catalogue: Catalogue, say: Callable[[str], None]) -> None:
+def load_disks(repository: Repository, catalogue: Catalogue, say: Callable[[str], None]) -> None:
     away = [*Workspace.objects.filter(state__in=IN_ARCHIVE), *Volume.objects.filter(in_transit=True)]
     archived = {row.archive_key for row in away}
-    for key in catalogue.objects:
+    joined = {"host__joined": True}  # such a host has its own disks, which are newer
+    left = [*Workspace.objects.filter(PRESENT, **joined), *Volume.objects.filter(PRESENT, **joined)]
+    for key in sorted(catalogue.objects.keys() - ({row.archive_key for row in left} - archived)):
         if key.startswith("roost/") or (target := _place_of(key)).exists():  # from an interrupted restore
             continue
         say(f"Restoring {key}")
         if key in archived:
             store.remove(target := store.draft_of(target))
-        catalogue.load(bucket, key, target)
+        repository.load(catalogue, key, target)
         if key in archived:
             archive.save(transfers.bucket(), key, target)
             store.remove(target)
+    for path in set(Copy.objects.filter(in_archive=True).values_list("path", flat=True)):
+        if not archive.exists(transfers.bucket(), path):
+            Copy.objects.filter(path=path).update(in_archive=False)
 
 
 def settle_rows(catalogue: Catalogue) -> None:

@@ -2,11 +2,17 @@ import json
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from string import Template
 
+import httpx
 import pytest
 from click.testing import CliRunner
 
+from machines.archive import chunks
 from roost import cli
+from roost.host.backups.places import Place
+from roost.host.backups.repository import Repository
+from roost.host.programs import CODE
 from tests.support import run, scratch, temporary_workspace
 from tests.support.stack import Stack, free_port
 
@@ -25,6 +31,7 @@ A_PAST_MONTH = """
     )
     invoices.close_due()
 """
+ZSTANDARD = bytes.fromhex("28b52ffd")
 CONTENT = "find ~ /data -xdev -name lost+found -prune -o -type f -printf '%m %u ' -exec sha256sum {} ';' | sort"
 
 
@@ -42,12 +49,29 @@ def spare():
     spare.close()
 
 
-def back_up(stack, place):
-    return stack.roost("backup", f"--data-dir={stack.data_dir}", str(place))
+def back_up(stack, place, *options):
+    return stack.roost("backup", f"--data-dir={stack.data_dir}", *options, str(place))
 
 
-def restore(stack, place):
-    return stack.roost("restore", f"--data-dir={stack.data_dir}", str(place))
+def restore(stack, place, *options):
+    return stack.roost("restore", f"--data-dir={stack.data_dir}", *options, str(place))
+
+
+def size_of(place):
+    return sum(file.stat().st_size for file in place.rglob("*") if file.is_file())
+
+
+def ids_in(place):
+    return sorted(file.name for file in (place / "backups").iterdir())
+
+
+def run_timers_unit(stack, place, **settings):
+    """The command in deploy/roost-backup.service, with its variables filled in as systemd does."""
+    unit = dict(line.split("=", 1) for line in (CODE / "deploy/roost-backup.service").open() if "=" in line)
+    variables = dict(pair.split("=") for pair in unit["Environment"].split())
+    variables |= {"ROOST_BACKUP_URL": str(place), **settings}
+    _, *words = (Template(word).substitute(variables) for word in unit["ExecStart"].split())
+    return stack.roost(*words, f"--data-dir={stack.data_dir}")
 
 
 def succeeded(done):
@@ -67,6 +91,8 @@ def succeeded(done):
     ],
 )
 def test_a_restored_backup_has_the_same_files_keys_and_invoices(stack, api, place, spare, cast):
+    (password := place.with_name("password")).write_text("correct horse\n")
+    encrypted = f"--password-file={password}"
     if not api.get("/invoices").json()["items"]:
         stack.python(A_PAST_MONTH)
     invoices = api.get("/invoices").json()["items"]
@@ -83,11 +109,16 @@ def test_a_restored_backup_has_the_same_files_keys_and_invoices(stack, api, plac
             before.append((workspace, action, run(api, workspace, CONTENT)["stdout"]))
             if action:
                 api.post(f"/workspaces/{workspace['id']}/{action}").raise_for_status()
-        succeeded(back_up(stack, place))
-        assert "already holds a backup" in back_up(stack, place).stderr
+        succeeded(back_up(stack, place, encrypted))
+        first = size_of(place)
+        succeeded(back_up(stack, place, encrypted))
+        print(f"The first backup has {first} bytes, and the second adds {size_of(place) - first}.")
+        assert size_of(place) - first < 0.02 * first
         assert run(api, before[0][0], "echo too late >later")["exit_code"] == 0
+    succeeded(back_up(stack, place, encrypted))  # the workspaces are gone from this one
+    assert not [file for file in place.rglob("*") if file.is_file() and file.read_bytes().startswith(ZSTANDARD)]
 
-    succeeded(restore(spare, place))
+    succeeded(restore(spare, place, encrypted, f"--backup={ids_in(place)[1]}"))
     with spare.start().client(stack.api_key) as restored:
         assert restored.get("/invoices").json()["items"] == invoices
         for workspace, action, content in before:
@@ -96,6 +127,33 @@ def test_a_restored_backup_has_the_same_files_keys_and_invoices(stack, api, plac
             assert "/data/file" in content and run(restored, workspace, CONTENT)["stdout"] == content
             assert run(restored, workspace, "echo $TOKEN")["stdout"] == "sealed\n"
         assert "from a backup" in restored.get(f"/workspaces/{before[0][0]['id']}").json()["memory_lost"]
+
+
+def test_the_timer_removes_only_its_own_old_backups_and_the_metrics_follow(stack, place):
+    def metrics():
+        lines = httpx.get(f"{stack.url}/metrics", headers=headers, trust_env=False).text.splitlines()
+        return {
+            name: float(value) for name, value in (line.split() for line in lines if line.startswith("roost_backup"))
+        }
+
+    headers = {"Authorization": f"Bearer {stack.api_key}"}
+    (earlier := place / "20260105T030000/roost/backup.json").parent.mkdir(parents=True)
+    earlier.write_text("{}")
+    succeeded(back_up(stack, place))
+    succeeded(run_timers_unit(stack, place))
+    by_hand, by_timer = ids_in(place)
+    succeeded(done := run_timers_unit(stack, place, ROOST_BACKUP_KEEP="1"))
+    assert "same disk" in done.stdout
+    assert len(ids_in(place)) == 2 and ids_in(place)[0] == by_hand and by_timer not in ids_in(place)
+    assert earlier.exists()
+    assert CliRunner().invoke(cli.main, ["backups", "verify", str(place)]).exit_code == 0
+    good = metrics()
+    assert good["roost_backup_age_seconds"] < 300
+    assert (good["roost_backup_shares_disk"], good["roost_backup_failed"]) == (1, 0)
+
+    assert "Cannot use" in run_timers_unit(stack, earlier).stderr
+    after = metrics()
+    assert after["roost_backup_failed"] == 1 and after["roost_backup_age_seconds"] > good["roost_backup_age_seconds"]
 
 
 @pytest.mark.slow
@@ -108,7 +166,9 @@ def test_a_damaged_backup_is_refused_and_the_restore_goes_on_once_it_is_mended(s
     api.delete(f"/volumes/{volume['id']}")
     assert "not empty" in restore(stack, place).stderr
 
-    chunk = next((place / "volumes" / volume["id"]).glob("?" * 64))
+    repository = Repository(Place(str(place)), "")
+    manifest = repository.manifest(repository.read(ids_in(place)[0]), f"volumes/{volume['id']}")
+    chunk = place / repository.chunk_key(min(chunks.digests(manifest)))
     whole = chunk.read_bytes()
     chunk.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
     assert "fails its checksum" in restore(spare, place).stderr

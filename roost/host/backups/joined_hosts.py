@@ -1,0 +1,66 @@
+"""Bringing the rows of joined hosts to the first one after a restore, since those hosts may never return."""
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Case, F, Q, Value, When
+
+from accounts import audit
+from roost.host import cluster
+from roost.host.backups.catalogue import Catalogue
+from workspaces.hosts import loss, moves
+from workspaces.lifecycle.states import State
+from workspaces.lifecycle.transitions import changing
+from workspaces.models import Copy, Host, Image, ImageBuild, Snapshot, Volume, Workspace
+from workspaces.models.workspaces import PRESENT
+
+
+@transaction.atomic
+def take_over(catalogue: Catalogue) -> list[str]:
+    """Give the first host all that the joined ones held, and forget them. Return their names.
+
+    A host of whose disks the backup has none stays as it is. A host that is forgotten cannot connect or join again
+    with its data folder, so nothing runs twice in this installation, and nothing deletes its own, newer disks.
+    """
+    hosts = [host for host in Host.objects.filter(joined=True) if _is_covered(host, catalogue)]
+    if not hosts:
+        return []
+    here = Host.objects.filter(name__in=[catalogue.host, settings.ROOST_HOST_NAME], joined=False).latest("last_seen_at")
+    concerned = Q(host__in=hosts) | Q(destination__in=hosts)
+    for workspace in Workspace.objects.filter(concerned).exclude(state=State.DELETED):
+        _bring(workspace, here if workspace.host in hosts else workspace.host)
+    growing = When(actual_gib__lt=F("size_gib"), then=Value(Volume.State.GROWING))
+    unsent = Volume.objects.filter(concerned, state=Volume.State.MOVING, in_transit=False)
+    unsent.update(state=Case(growing, default=Value(Volume.State.READY)))
+    for model in (Workspace, Volume, Snapshot, ImageBuild):
+        model.objects.filter(concerned).update(destination=None)
+        model.objects.filter(host__in=hosts).update(host=here)
+    Image.objects.filter(host__in=hosts).update(host=here)
+    for path in set(Copy.objects.filter(host__in=hosts).values_list("path", flat=True)) & catalogue.objects.keys():
+        Copy.objects.get_or_create(host=here, path=path)
+    loss.meter_storage(here)
+    for host in hosts:
+        audit.record(None, "host.forget", host.name)
+        host.spares.all().delete()
+        host.delete()
+    if not Host.objects.filter(joined=True).exists():  # the address of its peer gateway may be another machine's
+        Host.objects.filter(pk=here.pk).update(address="", certificate="")
+        cluster.leave(settings.LAYOUT)
+    return [host.name for host in hosts]
+
+
+def _is_covered(host: Host, catalogue: Catalogue) -> bool:
+    workspaces = Workspace.objects.filter(PRESENT, host=host).exclude(state=State.ARCHIVED)
+    keys = {row.archive_key for row in (*workspaces, *Volume.objects.filter(PRESENT, host=host))}
+    return catalogue.format > 1 and (not keys or not keys.isdisjoint(catalogue.objects))
+
+
+def _bring(workspace: Workspace, host: Host) -> None:
+    with changing(workspace) as change:
+        current = change.workspace
+        if host != current.host:
+            moves.rehome(change, host)
+            if current.state == State.LOST:
+                change.move(current.before_loss, "", current.memory)
+        current.destination, change.wakes_worker = None, False
+        if current.state == State.ARCHIVED:  # if it was on its way, it goes on to the state that is wanted of it
+            change.want(current.wanted)
