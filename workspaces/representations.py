@@ -56,10 +56,15 @@ class WorkspaceOut(Out):
     network: dict[str, Any]
     volumes: list[AttachmentOut]
     idle_timeout_s: int
+    on_idle: str
     archive_after_s: int | None
     awake_because: list[str] | None = Field(None, description="What holds off the idle timer; only in a GET of one")
     expires_at: datetime | None
     on_expiry: str
+    wake_lifetime_s: int | None
+    delete_after_stop_s: int | None
+    delete_after_suspend_s: int | None
+    auto_delete_at: datetime | None = Field(description="When a timer will delete it, if nothing changes")
     delete_at: datetime | None = Field(description="Set while a deletion can still be undone")
     setting_up: bool
     created_at: datetime
@@ -133,7 +138,12 @@ def event(row: Event) -> EventOut:
 def _workspace(row: Workspace, attachments: Iterable[Attachment]) -> WorkspaceOut:
     volumes = [_attachment(each) for each in attachments]
     return WorkspaceOut.of(
-        row, host=row.host.name, memory=row.memory or None, env_names=sorted(row.env), volumes=volumes
+        row,
+        host=row.host.name,
+        memory=row.memory or None,
+        env_names=sorted(row.env),
+        volumes=volumes,
+        on_expiry=row.expiry_action,
     )
 
 

@@ -50,7 +50,8 @@ RuntimeName = Annotated[Literal[runtimes.NAMES], any_case]  # type: ignore[valid
 Cpu = Annotated[int, Field(ge=1, le=256)]
 MemoryMib = Annotated[int, Field(ge=128, le=2**20)]
 DiskGib = Annotated[int, Field(ge=1, le=4096)]
-IdleTimeout = Annotated[int, Field(ge=0, le=_YEAR_S, description="Suspend when idle for this long; 0 is never")]
+IdleTimeout = Annotated[int, Field(ge=0, le=_YEAR_S, description="Idle time until `on_idle`; 0 is never")]
+OnIdle = Literal["suspend", "stop"]
 ArchiveAfter = Annotated[
     int, Field(ge=0, le=10 * _YEAR_S, description="Archive when asleep for this long; 0 is never, null the default")
 ]
@@ -76,7 +77,22 @@ class VolumeMountIn(MountIn):
     volume: Reference
 
 
-class WorkspaceIn(Input):
+class Timers(Input):
+    """The timers that are off unless they are set. In a change, null turns one off."""
+
+    delete_after_stop_s: int | None = Field(
+        None, ge=0, le=_YEAR_S, description="Delete it this long after a stop that you or your timers asked for"
+    )
+    delete_after_suspend_s: int | None = Field(None, ge=0, le=_YEAR_S, description="The same, after a suspend")
+    wake_lifetime_s: int | None = Field(
+        None,
+        ge=1,
+        le=_YEAR_S,
+        description="With this, a suspend or stop lifts the lifetime, and a wake gives this one, ending in a suspend",
+    )
+
+
+class WorkspaceIn(Timers):
     name: Name | None = None
     image: Reference = "base"
     snapshot: Reference | None = Field(None, description="Start from this, with its settings for whatever is left out")
@@ -91,6 +107,7 @@ class WorkspaceIn(Input):
     env: Env = {}
     labels: Labels = {}
     idle_timeout_s: IdleTimeout = 900
+    on_idle: OnIdle = "suspend"
     archive_after_s: ArchiveAfter | None = None
     lifetime_s: Lifetime | None = None
     on_expiry: OnExpiry = "stop"
@@ -99,7 +116,7 @@ class WorkspaceIn(Input):
     volumes: list[VolumeMountIn] = Field([], max_length=MAX_VOLUMES)
 
 
-class WorkspacePatch(Input):
+class WorkspacePatch(Timers):
     """What is left out stays. `env` and `labels` are replaced whole; a null `lifetime_s` lifts the lifetime."""
 
     name: Name | None = None
@@ -109,6 +126,7 @@ class WorkspacePatch(Input):
     env: Env | None = None
     labels: Labels | None = None
     idle_timeout_s: IdleTimeout | None = None
+    on_idle: OnIdle | None = None
     archive_after_s: ArchiveAfter | None = None
     lifetime_s: Lifetime | None = None
     on_expiry: OnExpiry | None = None

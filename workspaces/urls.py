@@ -2,7 +2,7 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 
 from workspaces.lifecycle.requests import GOALS
-from workspaces.pages import creating, detail, listing, overview, snapshots, volumes
+from workspaces.pages import creating, detail, listing, overview, snapshots, timers, volumes
 
 app_name = "workspaces"
 
@@ -10,6 +10,7 @@ _of_one = [
     path("", detail.show, name="detail"),
     path("head/", detail.head, name="head"),
     path("settings/", detail.settings, name="settings"),
+    path("timers/", timers.change, name="timers"),
     *(path(f"{action}/", detail.act, {"action": action}, name=action) for action in GOALS),
     path("delete/later/", detail.schedule_delete, name="schedule_delete"),
     path("delete/undo/", detail.schedule_delete, {"undo": True}, name="undo_delete"),

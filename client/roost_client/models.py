@@ -92,11 +92,17 @@ class WorkspaceInfo(Model):
     network: Json
     volumes: list[Attachment]
     idle_timeout_s: int
+    on_idle: str
     archive_after_s: int | None
     awake_because: list[str] | None
     """What holds off the idle timer. Only `get` and `refresh` fill it."""
     expires_at: datetime | None
     on_expiry: str
+    wake_lifetime_s: int | None
+    delete_after_stop_s: int | None
+    delete_after_suspend_s: int | None
+    auto_delete_at: datetime | None
+    """When a timer will delete it, if nothing changes."""
     delete_at: datetime | None
     setting_up: bool
     created_at: datetime

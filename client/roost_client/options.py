@@ -39,10 +39,17 @@ class Fork(TypedDict, total=False):
     env: Mapping[str, str]
     labels: Mapping[str, str]
     idle_timeout_s: int
-    """Suspend when idle for this long; 0 is never."""
+    """When idle for this long, do what `on_idle` says; 0 is never."""
+    on_idle: Literal["suspend", "stop"]
     lifetime_s: int | None
     """After this long, do what `on_expiry` says."""
     on_expiry: Literal["suspend", "stop", "delete"]
+    wake_lifetime_s: int | None
+    """With this, a suspend or stop lifts the lifetime, and a wake gives this one, ending in a suspend."""
+    delete_after_stop_s: int | None
+    """Delete it this long after a stop that you or your timers asked for. None is never."""
+    delete_after_suspend_s: int | None
+    """The same, after a suspend."""
 
 
 class _WorkspaceSettings(Fork, total=False):

@@ -8,7 +8,6 @@ from pydantic import Field
 from accounts.callers import Caller
 from billing import limits
 from gateways.conventions import Body, Json
-from gateways.daytona.models import NEVER
 from gateways.daytona.wire import Unsupported
 from networking.schemas import NetworkIn
 from workspaces.schemas import Env, Labels, Name
@@ -16,6 +15,7 @@ from workspaces.schemas import Env, Labels, Name
 Minutes = Annotated[int, Field(ge=0, le=366 * 24 * 60)]
 MinutesOrNever = Annotated[int, Field(ge=-(2**31), le=366 * 24 * 60)]
 
+NEVER = -1
 DEFAULT_AUTO_STOP_MINUTES = 15
 _UNSUPPORTED = ("gpu", "kvm", "secrets", "linkedSandbox", "outboundProxyUrl", "cpuPerNode")
 
@@ -113,16 +113,15 @@ class SandboxIn(Size, Network):
             "network": self.policy(caller, {}) if self.model_fields_set & Network.model_fields.keys() else None,
             "volumes": [{"volume": mount.volume_id, "path": mount.mount_path} for mount in self.volumes or []],
             "idle_timeout_s": (self.auto_pause_interval or stop) * 60,
+            "on_idle": "suspend" if self.auto_pause_interval else "stop",
+            "delete_after_stop_s": seconds_or_never(self.auto_delete_interval),
             "archive_after_s": self.auto_archive_interval and self.auto_archive_interval * 60,
             **lifetime(self.ttl_minutes or 0),
         }
 
-    def for_sandbox(self) -> Json:
-        return {
-            "public": bool(self.public),
-            "stops_when_idle": not self.auto_pause_interval,
-            "auto_delete_minutes": NEVER if self.auto_delete_interval is None else self.auto_delete_interval,
-        }
+
+def seconds_or_never(minutes: int | None) -> int | None:
+    return None if minutes is None or minutes < 0 else minutes * 60
 
 
 def lifetime(ttl_minutes: int) -> Json:

@@ -3,8 +3,6 @@ import uuid
 from django.db import models
 from django.utils import timezone
 
-NEVER = -1
-
 
 class Sandbox(models.Model):
     """What Daytona knows of a sandbox and Roost does not. A workspace without a row has the defaults.
@@ -17,8 +15,6 @@ class Sandbox(models.Model):
     workspace = models.OneToOneField("workspaces.Workspace", models.CASCADE, null=True, related_name="daytona")
     build = models.ForeignKey("workspaces.ImageBuild", models.SET_NULL, null=True, related_name="+")
     order = models.JSONField(default=dict, help_text="The request to create it, while it waits for `build`")
-    stops_when_idle = models.BooleanField(default=False, help_text="Else it only pauses")
-    auto_delete_minutes = models.IntegerField(default=NEVER, help_text="From when it stops")
     public = models.BooleanField(default=False)
     links = models.ManyToManyField("previews.Pass", related_name="+", help_text="Behind its lasting preview URLs")
     signing_salt = models.UUIDField(default=uuid.uuid4)

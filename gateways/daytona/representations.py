@@ -26,7 +26,7 @@ STATES: dict[str, str] = {
 
 def shown(workspace: Workspace) -> Json:
     sandbox, state = sandboxes.of(workspace), STATES[workspace.state]
-    idle_minutes = -(-workspace.idle_timeout_s // 60)
+    idle_minutes, stops = _minutes(workspace.idle_timeout_s), workspace.on_idle == "stop"
     networks, domains = inputs.allow_lists(workspace.network)
     return _common(sandbox) | {
         "name": workspace.name,
@@ -43,10 +43,11 @@ def shown(workspace: Workspace) -> Json:
         "state": state,
         "errorReason": workspace.reason if state == "error" else None,
         "recoverable": workspace.state == State.FAILED,
-        "autoStopInterval": idle_minutes * sandbox.stops_when_idle,
-        "autoPauseInterval": idle_minutes * (not sandbox.stops_when_idle),
+        "autoStopInterval": idle_minutes * stops,
+        "autoPauseInterval": idle_minutes * (not stops),
+        "autoDeleteInterval": _minutes(workspace.delete_after_stop_s),
         "autoArchiveInterval": (workspace.archive_after_s or 0) // 60,
-        "autoDestroyAt": workspace.expires_at if workspace.on_expiry == "delete" else None,
+        "autoDestroyAt": workspace.expires_at if workspace.expiry_action == "delete" else None,
         "volumes": [{"volumeId": each.volume_id, "mountPath": each.path} for each in workspace.attachments.all()],
         "createdAt": workspace.created_at,
         "updatedAt": workspace.moved_at,
@@ -62,6 +63,7 @@ def awaiting_image(sandbox: Sandbox, build: ImageBuild, state: str = "") -> Json
         "labels": wanted.labels,
         "networkBlockAll": bool(wanted.network_block_all),
         **{name: getattr(wanted, name) or 0 for name in ("cpu", "memory", "disk")},
+        "autoDeleteInterval": _minutes(inputs.seconds_or_never(wanted.auto_delete_interval)),
         "state": state or ("building_snapshot" if build.pending else "build_failed"),
         "errorReason": build.reason or None,
         "createdAt": sandbox.created_at,
@@ -69,12 +71,15 @@ def awaiting_image(sandbox: Sandbox, build: ImageBuild, state: str = "") -> Json
     }
 
 
+def _minutes(seconds: int | None) -> int:
+    return inputs.NEVER if seconds is None else -(-seconds // 60)
+
+
 def _common(sandbox: Sandbox) -> Json:
     return {
         "id": sandbox.id,
         "organizationId": sandbox.team_id,
         "public": sandbox.public,
-        "autoDeleteInterval": sandbox.auto_delete_minutes,
         "target": "roost",
         "gpu": 0,
         "kvm": False,

@@ -68,7 +68,7 @@ def create(caller: Caller, wanted: SandboxIn) -> Sandbox:
     """Create a sandbox. If its image must be built first, it has no workspace until `finish`."""
     caller.require("write")
     quota.lock(caller.team.id)
-    sandbox = Sandbox(team=caller.team, **wanted.for_sandbox())
+    sandbox = Sandbox(team=caller.team, public=bool(wanted.public))
     build_info = wanted.build_info
     if build_info and not access.images(caller).filter(name=build_info.image_name).exists():
         WorkspaceIn(**wanted.for_workspace(caller))  # a mistake is refused before the build, not after it

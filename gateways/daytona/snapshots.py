@@ -37,16 +37,10 @@ def everything(caller: Caller) -> list[Source]:
     return sorted(sources, key=lambda source: source.created_at, reverse=True)
 
 
-def as_labels(sizes: dict[str, int]) -> dict[str, str]:
-    """Store sizes as an image's labels. A Daytona snapshot fixes its sandboxes' size, and a Roost image does not."""
-    return {f"daytona.{name}": str(size) for name, size in sizes.items()}
-
-
 def _sizes(source: Source) -> dict[str, int]:
     if isinstance(source, Snapshot):
         return {name: source.settings[name] for name in DEFAULT_SIZES}
-    texts = {name: source.labels.get(f"daytona.{name}", "") for name in DEFAULT_SIZES}
-    return {name: int(text) for name, text in texts.items() if text.isdecimal()}
+    return source.sizes
 
 
 def start_from(caller: Caller, reference: str) -> Json:

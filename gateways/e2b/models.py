@@ -12,9 +12,7 @@ class Sandbox(models.Model):
     workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, related_name="e2b")
     format = models.PositiveSmallIntegerField(default=1)
     template = models.CharField(max_length=200)
-    timeout_s = models.PositiveIntegerField(help_text="How long it runs after resuming by itself")
     auto_resume = models.BooleanField(default=False)
-    retention_s = models.PositiveIntegerField(null=True, help_text="Deleted when it has been paused for this long")
     internet = models.BooleanField(null=True)
     network = models.JSONField(default=dict, help_text="As the SDK gave it")
 

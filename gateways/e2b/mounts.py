@@ -21,24 +21,33 @@ from workspaces.lifecycle.states import GONE
 from workspaces.models import Volume, Workspace
 from workspaces.schemas import WorkspaceIn, WorkspacePatch
 
-LABEL = "roost.e2b-volume"
+_LABEL = "roost.e2b-volume"
+"""Tells people what a helper is for. Roost itself goes by `is_helper`."""
 _IDLE_TIMEOUT_S = 60
 _MAX_TRANSFER_S = 3600
 
 
 def _helper_workspaces(caller: Caller, volume: Volume) -> QuerySet[Workspace]:
-    return access.workspaces(caller).filter(labels__contains={LABEL: str(volume.id)})
+    return access.workspaces(caller).filter(is_helper=True, attachments__volume=volume)
+
+
+def _make_helper(caller: Caller, volume: Volume) -> Workspace:
+    wanted = {"labels": {_LABEL: str(volume.id)}, "volumes": [{"volume": str(volume.id)}], "memory_mib": 256}
+    wanted |= {"idle_timeout_s": _IDLE_TIMEOUT_S, "lifetime_s": _MAX_TRANSFER_S, "on_expiry": "delete"}
+    wanted |= {"network": {"mode": "none"}} | sandboxes.retention(0)
+    helper = creation.create(caller, WorkspaceIn.model_validate(wanted))
+    helper.is_helper = True
+    helper.save(update_fields=["is_helper"])
+    return helper
 
 
 @transaction.atomic
 def _workspace_with(caller: Caller, volume: Volume) -> tuple[Workspace, str]:
     quota.lock(caller.team.id)
     if not (attachment := volume.attachments.select_related("workspace__host").first()):
-        wanted = {"labels": {LABEL: str(volume.id)}, "volumes": [{"volume": str(volume.id)}], "memory_mib": 256}
-        wanted |= {"idle_timeout_s": _IDLE_TIMEOUT_S, "lifetime_s": _MAX_TRANSFER_S, "on_expiry": "delete"}
-        return creation.create(caller, WorkspaceIn.model_validate(wanted | {"network": {"mode": "none"}})), "/data"
+        return _make_helper(caller, volume), "/data"
     workspace = attachment.workspace
-    if LABEL in workspace.labels and workspace.state not in GONE:
+    if workspace.is_helper and workspace.state not in GONE:
         if workspace.expires_at and workspace.expires_at < timezone.now() + timedelta(seconds=_MAX_TRANSFER_S / 2):
             workspace = updates.update(caller, workspace, WorkspacePatch(lifetime_s=_MAX_TRANSFER_S))
     elif workspace.state not in GONE and sandboxes.is_paused(workspace):

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
@@ -14,12 +14,12 @@ from accounts.scopes import Scope
 from billing import quota
 from common.db import db
 from common.errors import Conflict, NotFound, RoostError
+from gateways.conventions import Json
 from gateways.e2b.models import Sandbox
 from gateways.e2b.wire import Gone
 from workspaces.agent.guests import Guest
-from workspaces.lifecycle import requests, timers, updates, waiting
+from workspaces.lifecycle import creation, requests, timers, updates, waiting
 from workspaces.lifecycle.states import GONE, State
-from workspaces.lifecycle.transitions import changing
 from workspaces.models import Workspace
 from workspaces.schemas import WorkspacePatch
 
@@ -57,10 +57,14 @@ def is_paused(workspace: Workspace) -> bool:
     return workspace.wanted != State.RUNNING
 
 
-def retained_until(sandbox: Sandbox) -> datetime | None:
-    if sandbox.retention_s is None or not is_paused(sandbox.workspace):
-        return None
-    return sandbox.workspace.moved_at + timedelta(seconds=sandbox.retention_s)
+def timers_for(timeout_s: int, retention_s: int | None) -> Json:
+    """Translate a new sandbox's timeout and paused retention into its workspace's timers."""
+    return {"lifetime_s": timeout_s + START_ALLOWANCE_S, "wake_lifetime_s": max(timeout_s, 1)} | retention(retention_s)
+
+
+def retention(seconds: int | None) -> Json:
+    """Translate a paused retention, which counts whether or not the pause keeps memory."""
+    return {"delete_after_suspend_s": seconds, "delete_after_stop_s": seconds}
 
 
 @contextmanager
@@ -85,18 +89,21 @@ def set_timeout(caller: Caller, sandbox: Sandbox, timeout_s: int, *, only_extend
 
 
 @asynccontextmanager
-async def launching(caller: Caller, sandbox: Sandbox) -> AsyncIterator[None]:
+async def launching(caller: Caller, sandbox: Sandbox, timeout_s: int) -> AsyncIterator[None]:
     """Wait for a new sandbox to run, then run the block, then start its timeout.
 
-    If the start or the block fails, the sandbox is deleted, since no client has its id.
+    If the start or the block fails, the create is undone. A repeated create changes nothing in a sandbox that has run.
     """
+    made = sandbox.workspace
+    has_run = made.started_at is not None
     try:
-        sandbox.workspace = await waiting.carried_out(sandbox.workspace)
+        sandbox.workspace = await waiting.carried_out(made)
         yield
     except RoostError:
-        await db(requests.request, caller, sandbox.workspace, "delete")
+        await db(creation.undo, caller, made)
         raise
-    await db(set_timeout, caller, sandbox, sandbox.timeout_s)
+    if not has_run:
+        await db(set_timeout, caller, sandbox, timeout_s)
 
 
 async def pause(caller: Caller, sandbox: Sandbox, *, keep_memory: bool) -> None:
@@ -107,12 +114,7 @@ async def pause(caller: Caller, sandbox: Sandbox, *, keep_memory: bool) -> None:
             updates.update(caller, workspace, WorkspacePatch(lifetime_s=None))
             return requests.request(caller, workspace, "suspend" if keep_memory else "stop")
 
-    try:
-        await waiting.carried_out(await db(ask))
-    except RoostError as error:
-        if error.code == "suspend_failed":  # it runs on
-            await db(set_timeout, caller, sandbox, sandbox.timeout_s)
-        raise
+    await waiting.carried_out(await db(ask))
 
 
 async def resume(caller: Caller, sandbox: Sandbox, timeout_s: int, *, keep_memory: bool, **size: Any) -> None:
@@ -126,7 +128,7 @@ async def resume(caller: Caller, sandbox: Sandbox, timeout_s: int, *, keep_memor
     try:
         await waiting.carried_out(await db(ask))
     except RoostError as error:
-        if error.code == "workspace_failed":
+        if error.code in ("workspace_failed", "archive_failed"):
             await db(updates.update, caller, sandbox.workspace, WorkspacePatch(lifetime_s=None))
         raise
     await db(set_timeout, caller, sandbox, timeout_s)
@@ -138,8 +140,10 @@ class SandboxGuest(Guest):
     async def wake(self) -> None:
         if self.workspace.state != State.RUNNING and not is_paused(self.workspace):
             self.workspace = await waiting.settled(self.workspace)
-        if is_paused(self.workspace) or self.workspace.exporting:
+        if is_paused(self.workspace):
             raise Gone
+        if self.workspace.exporting:  # woken only to have its files read, so this is the first use to meet the budget
+            await super().wake()
 
     async def reconnect(self, *, wake: bool = False) -> None:
         await super().reconnect(wake=True)
@@ -148,11 +152,7 @@ class SandboxGuest(Guest):
 async def reach(caller: Caller | None, sandbox: Sandbox) -> Guest:
     def auto_resume() -> Workspace:
         with locked(sandbox) as workspace:
-            if not is_paused(workspace):
-                return workspace
-            with changing(requests.wake(caller, workspace), caller) as change:
-                change.workspace.expires_at = timezone.now() + timedelta(seconds=sandbox.timeout_s)
-            return change.workspace
+            return requests.wake_for_lifetime(caller, workspace) if is_paused(workspace) else workspace
 
     if sandbox.auto_resume and sandbox.workspace.wanted in (State.SUSPENDED, State.ARCHIVED):
         sandbox.workspace = await db(auto_resume)

@@ -19,10 +19,12 @@ from workspaces.snapshots.schemas import MAX_CHILDREN, ForkIn, RestoreIn, Snapsh
 MAX_LISTED = 100
 
 _FACTS = ("id", "name", "state", "reason", "image", "isolation", "cpu", "memory_mib", "disk_gib", "labels")
+_TIMERS = ("delete_after_stop_s", "delete_after_suspend_s", "auto_delete_at", "delete_at")
 
 
 def _shown(workspace: Workspace) -> dict:
-    return {name: value for name in _FACTS if (value := getattr(workspace, name))}
+    facts = {name: value for name in _FACTS if (value := getattr(workspace, name))}
+    return facts | {name: value for name in _TIMERS if (value := getattr(workspace, name)) is not None}
 
 
 def _snapshot(snapshot: Snapshot) -> dict:
@@ -76,7 +78,8 @@ class InWorkspace(Tool):
 
 
 class SetWorkspaceState(InWorkspace):
-    """Suspend a workspace (keeps files and processes), stop it (keeps files only), or start it again."""
+    """Suspend a workspace (keeps files and processes), stop it (keeps files only), or start it again.
+    One that is listed with `delete_after_suspend_s` or `delete_after_stop_s` is deleted that long afterwards."""
 
     scope, destructive = "write", True
 
@@ -87,7 +90,8 @@ class SetWorkspaceState(InWorkspace):
 
 
 class DeleteWorkspace(InWorkspace):
-    """Delete a workspace and its files. This cannot be undone. Its snapshots and volumes stay."""
+    """Delete a workspace and its files. This cannot be undone. Its snapshots and volumes stay,
+    except for the copies of volumes that it got as a fork or from a snapshot."""
 
     scope, destructive = "write", True
 

@@ -1,7 +1,7 @@
 from roost.settings.base import CELERY_BEAT_SCHEDULE
 
 CELERY_BEAT_SCHEDULE["daytona"] = {
-    "task": "gateways.daytona.tasks.run_timers",
-    "schedule": 5,
-    "options": {"expires": 5},
+    "task": "gateways.daytona.tasks.clear_up",
+    "schedule": 60,
+    "options": {"expires": 60},
 }

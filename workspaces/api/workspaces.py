@@ -117,7 +117,10 @@ async def change_workspace(request: ApiRequest, id: Text, body: WorkspacePatch, 
 
 @router.delete("/workspaces/{id}", response={204: None})
 async def delete_workspace(request: ApiRequest, id: Text, wait: bool = True) -> Status[None]:
-    """Delete a workspace at once, from any state, with its root disk and memory. Its volumes are detached and kept."""
+    """Delete a workspace at once, from any state, with its root disk and memory.
+
+    Its volumes are detached and kept, except for the copies that are marked `deletes_volume`.
+    """
     asked = await _ask(request.auth, id, "delete")
     if wait:
         await waiting.settled(asked)
@@ -126,7 +129,7 @@ async def delete_workspace(request: ApiRequest, id: Text, wait: bool = True) -> 
 
 @router.post("/workspaces/{id}/suspend", response=WorkspaceOut)
 async def suspend(request: ApiRequest, id: Text, wait: bool = True) -> WorkspaceOut:
-    """Suspend a workspace: keep its processes, and stop paying for its CPU."""
+    """Suspend a workspace: stop paying for its CPU, and keep its processes, for `delete_after_suspend_s` if set."""
     return await reply(await _ask(request.auth, id, "suspend"), wait)
 
 
@@ -137,7 +140,7 @@ async def resume(request: ApiRequest, id: Text, wait: bool = True) -> WorkspaceO
 
 @router.post("/workspaces/{id}/stop", response=WorkspaceOut)
 async def stop(request: ApiRequest, id: Text, wait: bool = True) -> WorkspaceOut:
-    """Stop a workspace: end its processes, and keep its disks."""
+    """Stop a workspace: end its processes, and keep its disks, for `delete_after_stop_s` if that is set."""
     return await reply(await _ask(request.auth, id, "stop"), wait)
 
 

@@ -1,6 +1,6 @@
 """Hosts that have fallen silent. Their workspaces stay theirs: nobody can tell a dead host from one that is cut off."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import transaction
@@ -19,6 +19,18 @@ from workspaces.volumes import volumes
 
 def lost_after() -> timedelta:
     return timedelta(seconds=settings.ROOST_HOST_LOST_AFTER_S)
+
+
+def answering() -> Q:
+    """The condition on workspaces that their host is missing no sign of life, or has been revoked for good."""
+    heard = Q(host__lost_at=None, host__last_seen_at__gt=timezone.now() - lost_after() / 2)
+    return heard | Q(host__revoked_at__isnull=False)
+
+
+def was_down(host: Host, moment: datetime) -> bool:
+    """Whether a host has been out of reach, alone or with all of Roost, at this moment or since."""
+    silent = host.lost_at or host.last_seen_at <= timezone.now() - lost_after() / 2
+    return bool(silent or moment < host.steady_since) and not host.revoked_at
 
 
 def sweep() -> None:

@@ -47,7 +47,7 @@ def get(caller: Caller, build_id: UUID) -> ImageBuild:
 
 
 @transaction.atomic
-def start(caller: Caller, wanted: ImageIn, *, uses_up: bool = False) -> ImageBuild:
+def start(caller: Caller, wanted: ImageIn, *, uses_up: bool = False, sizes: dict[str, int] | None = None) -> ImageBuild:
     """Queue a build and return it. With `uses_up`, the uploads that it names are deleted when it ends."""
     caller.require("write")
     if wanted.shared:
@@ -58,6 +58,7 @@ def start(caller: Caller, wanted: ImageIn, *, uses_up: bool = False) -> ImageBui
     capacity.require_disk_room(offer.host)
     build = ImageBuild(team=caller.team, user=caller.user, host=offer.host, name=wanted.name, shared=wanted.shared)
     build.key_id, build.labels = caller.key.id if caller.key else None, wanted.labels
+    build.sizes = sizes or {}
     build.source = wanted.reference or ("archive" if wanted.archive else "dockerfile" if wanted.dockerfile else "steps")
     _require_free(build)
     build.order = wanted.model_dump(mode="json", include=_STORED_FIELDS) | _uploads(caller, wanted, uses_up)

@@ -55,7 +55,8 @@ def delete(caller: Caller, image: Image) -> None:
 
 def publish(build: ImageBuild, **fields: object) -> Image:
     """Make or replace the image of a build's name, under its team's lock. Refused if the team has no quota for it."""
-    fields |= {"host": build.host, "source": build.source, "labels": build.labels, "created_at": timezone.now()}
+    fields |= {name: getattr(build, name) for name in ("host", "source", "labels", "sizes")}
+    fields["created_at"] = timezone.now()
     image, _ = named_by(build).update_or_create(defaults=fields | {"team_id": owner_of(build), "name": build.name})
     if not image.shared:
         subject = Subject("image", image.id, image.name, build.team_id, build.user_id, build.key_id, build.labels)

@@ -2,11 +2,9 @@
 
 import hashlib
 import json
-from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from django.utils import timezone
 
 from accounts import audit
 from accounts.callers import Caller
@@ -16,6 +14,7 @@ from common.errors import Conflict, Invalid
 from workspaces import access, names, network
 from workspaces.agent.setup import setups
 from workspaces.hosts import capacity, offers, placement, pools, slots
+from workspaces.lifecycle import clocks, requests
 from workspaces.lifecycle.transitions import Change
 from workspaces.models import Snapshot, Workspace
 from workspaces.models.workspaces import PRESENT
@@ -25,7 +24,8 @@ from workspaces.volumes import attachments, volumes
 
 _COPIED = {
     *("cpu", "memory_mib", "max_processes", "disk_io_mibps", "read_only_root", "scratch_mib"),
-    *("env", "labels", "idle_timeout_s", "archive_after_s", "on_expiry"),
+    *("env", "labels", "idle_timeout_s", "on_idle", "archive_after_s", "on_expiry", "wake_lifetime_s"),
+    *("delete_after_stop_s", "delete_after_suspend_s"),
 }
 
 
@@ -80,7 +80,7 @@ def add(
         **fields,
     )
     if wanted.lifetime_s:
-        workspace.expires_at = timezone.now() + timedelta(seconds=wanted.lifetime_s)
+        clocks.set_lifetime(workspace, wanted.lifetime_s)
     capacity.require_room(offer.host, workspace.memory_mib)
     if snapshot or named or not pools.claim(workspace):
         workspace.slot = slots.free_slot(offer.host)
@@ -102,12 +102,28 @@ def digest_of(wanted: Input, *more: object) -> str:
 
 
 def made_earlier(caller: Caller, key: str, digest: str) -> Workspace | None:
+    """Find what an earlier request with this key made, and mark it as `repeated`. Call it under the team's lock."""
     rows = Workspace.objects.filter(PRESENT, team=caller.team, idempotency_key=key).select_related("host")
     earlier = rows.first()
     if earlier and earlier.request_digest != digest:
         message = "This Idempotency-Key was used for a different request. Send the same body, or a new key."
         raise Conflict(message, code="idempotency_conflict")
+    if earlier:
+        earlier.repeated = True
+        earlier.save(update_fields=["repeated"])
     return earlier
+
+
+@transaction.atomic
+def undo(caller: Caller, made: Workspace) -> None:
+    """Delete a workspace, as `create` or `fork` returned it, whose request has failed and so never told its id.
+
+    Not if an earlier request made it, nor if it has run and a repeat has been given it: it may hold their work.
+    """
+    quota.lock(made.team_id)
+    shared = Workspace.objects.filter(pk=made.pk, repeated=True, started_at__isnull=False)
+    if not made.repeated and not shared.exists():
+        requests.request(caller, made, "delete")
 
 
 def _from_image(caller: Caller, wanted: WorkspaceIn) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from accounts.callers import Caller
 from billing import budgets
 from common.errors import Conflict, NotFound
 from workspaces.hosts import capacity, moves, offers
+from workspaces.lifecycle import clocks
 from workspaces.lifecycle.states import AWAKE, OFF, Memory, State
 from workspaces.lifecycle.transitions import Change, changing
 from workspaces.models import Workspace
@@ -28,13 +29,13 @@ def request(caller: Caller, workspace: Workspace, action: Action) -> Workspace:
     if workspace.team_id != caller.team.id:
         raise NotFound("Your team has no such workspace.")
     caller.require("write", workspace.id)
-    return _request(caller, workspace, action, "")
+    return _request(caller, workspace, action, "", asked=True)
 
 
 def force(caller: Caller, workspace: Workspace, action: Action) -> Workspace:
     """Do as `request` does, for an admin, on any team's workspace."""
     caller.require("admin")
-    return _request(caller, workspace, action, f"A Roost admin asked to {action} it.")
+    return _request(caller, workspace, action, f"A Roost admin asked to {action} it.", asked=False)
 
 
 def wake(caller: Caller | None, workspace: Workspace, *, exporting: bool = False) -> Workspace:
@@ -47,6 +48,13 @@ def wake(caller: Caller | None, workspace: Workspace, *, exporting: bool = False
         if is_off(change.workspace) and not (exporting and budgets.exhausted(workspace.team_id, workspace.key_id)):
             raise not_running(change.workspace)
         run(change, "Woken by use.", exporting=exporting)
+    return change.workspace
+
+
+def wake_for_lifetime(caller: Caller | None, workspace: Workspace) -> Workspace:
+    """Do as `wake` does, for a workspace that is meant to be woken by use: `on_expiry` ends its `wake_lifetime_s`."""
+    with changing(wake(caller, workspace), caller) as change:
+        clocks.set_lifetime(change.workspace, change.workspace.wake_lifetime_s)
     return change.workspace
 
 
@@ -82,7 +90,7 @@ def not_running(workspace: Workspace) -> Conflict:
     return Conflict(f"The workspace is {workspace.wanted}.{why} Start it first.", code="not_running")
 
 
-def _request(caller: Caller, workspace: Workspace, action: Action, reason: str) -> Workspace:
+def _request(caller: Caller, workspace: Workspace, action: Action, reason: str, *, asked: bool) -> Workspace:
     with changing(workspace, caller) as change:
         current, goal = change.workspace, GOALS[action]
         if action != "delete":
@@ -94,7 +102,7 @@ def _request(caller: Caller, workspace: Workspace, action: Action, reason: str) 
         if goal != current.wanted:
             audit.record(caller, f"workspace.{action}", current.name, team=current.team, id=current.id)
         if goal != State.RUNNING:
-            change.want(goal, reason)
+            change.want(goal, reason, asked=asked)
         elif current.wanted != State.RUNNING:
             run(change, reason)
     return change.workspace

@@ -1,4 +1,4 @@
-"""Limits that take effect with time: lifetimes, the longest run, spent budgets and the deadlines of passing states."""
+"""Limits that take effect with time: lifetimes, idle stops, the longest run, spent budgets and steps' deadlines."""
 
 from collections.abc import Iterable
 from datetime import timedelta
@@ -10,10 +10,12 @@ from django.utils import timezone
 from billing import budgets, limits
 from billing.models import Account
 from common.sweeps import guarded
+from workspaces.lifecycle import clocks, deletion
 from workspaces.lifecycle.requests import GOALS
 from workspaces.lifecycle.states import ARCHIVE_FAILED, ASLEEP, DEADLINES_S, OFF, Memory, State
 from workspaces.lifecycle.transitions import Unchanged, changing
 from workspaces.models import Workspace
+from workspaces.models.workspaces import TO_BE_STOPPED
 
 EXPORT_TIME = timedelta(minutes=15)
 """How long a workspace may run past a spent budget, once woken to hand over files."""
@@ -35,17 +37,33 @@ def sweep() -> None:
         with guarded(account):
             _end_long_runs(account)
     _cap_spending()
+    _stop_idlers()
     _archive_long_sleepers()
 
 
 def expire(workspace: Workspace) -> None:
     with changing(workspace) as change:
         current = change.workspace
-        if current.expires_at != workspace.expires_at:
+        if not current.expires_at or current.expires_at != workspace.expires_at:
             raise Unchanged
-        current.expires_at = None
-        if current.on_expiry == "delete" or current.wanted not in {*OFF, State.ARCHIVED}:
-            change.want(GOALS[current.on_expiry], "Its lifetime is over.")
+        action, interrupted = current.expiry_action, current.interrupted
+        if action != "delete":
+            clocks.set_lifetime(current, None)
+            if current.wanted not in {*OFF, State.ARCHIVED}:
+                change.want(GOALS[action], "Its lifetime is over.", asked=not interrupted)
+        elif interrupted or current.delete_at:
+            deletion.put_off(change, "Its lifetime ended after it was interrupted.")
+        else:
+            deletion.carry_out(change, current.expires_at, "Its lifetime is over.")
+
+
+def _stop_idlers() -> None:
+    """Stop the workspaces that are to stop when idle. They are suspended first, since only a suspend yields to work."""
+    for workspace in Workspace.objects.filter(TO_BE_STOPPED):
+        with guarded(workspace), changing(workspace) as change:
+            if not Workspace.objects.filter(TO_BE_STOPPED, pk=workspace.pk).exists():
+                raise Unchanged
+            change.want(State.STOPPED, workspace.reason, asked=True)
 
 
 def _miss_deadline(workspace: Workspace) -> None:
@@ -56,7 +74,7 @@ def _miss_deadline(workspace: Workspace) -> None:
         if workspace.state == State.DELETING:
             change.workspace.reason, change.workspace.deadline = f"{late} Its host keeps trying.", None
         else:
-            change.fail(f"{late} Its disks are kept.")
+            change.fail(f"{late} {deletion.promise_to_keep(change.workspace, 'disks')}")
 
 
 def _end_long_runs(account: Account) -> None:
@@ -71,7 +89,7 @@ def _cap_spending() -> None:
     if teams or keys:
         running = Q(state=State.RUNNING) & ~Q(exporting=True, started_at__gt=timezone.now() - EXPORT_TIME)
         costly = Workspace.objects.filter(running | Q(state=State.SUSPENDED, memory=Memory.RESIDENT))
-        _put_away(costly.filter(Q(team__in=teams) | Q(key_id__in=keys)), "Its budget is spent. Its files are kept.")
+        _put_away(costly.filter(Q(team__in=teams) | Q(key_id__in=keys)), "Its budget is spent.")
 
 
 def _archive_long_sleepers() -> None:
@@ -95,5 +113,6 @@ def _put_away(workspaces: Iterable[Workspace], reason: str) -> None:
         with guarded(workspace), changing(workspace) as change:
             if change.workspace.run != workspace.run:
                 raise Unchanged
+            kept = deletion.promise_to_keep(change.workspace)
             gently = workspace.state == State.RUNNING and not workspace.reason
-            change.want(State.SUSPENDED if gently else State.STOPPED, reason)
+            change.want(State.SUSPENDED if gently else State.STOPPED, f"{reason} {kept}")

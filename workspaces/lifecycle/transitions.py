@@ -15,6 +15,7 @@ from common import notices
 from common.celery import wake
 from common.errors import NotFound
 from common.prepared import Prepared
+from workspaces.lifecycle import clocks
 from workspaces.lifecycle.states import AWAKE, DEADLINES_S, GONE, MOVES, OFF, PASSING, ROUTES, Memory, State
 from workspaces.models import Event, Host, Workspace
 
@@ -35,6 +36,7 @@ class Change:
         self.at: datetime | None = None
         """When the change really happened, if that was earlier. The meter goes by it."""
         self.wakes_worker = True
+        self._wanted_before = workspace.wanted
         self._actor = caller.user.email if caller else ""
         self._events: list[Event] = []
 
@@ -42,12 +44,14 @@ class Change:
         if self.workspace.state in GONE:
             raise NotFound("This workspace has been deleted.")
 
-    def want(self, state: str, reason: str = "", *, only_if_idle: bool = False) -> None:
+    def want(self, state: str, reason: str = "", *, only_if_idle: bool = False, asked: bool = False) -> None:
         """Record the state that is wanted, and set out for it.
 
-        A passing state runs to its end first, unless the wish is to delete.
+        A passing state runs to its end first, unless the wish is to delete. `asked` says that the workspace's
+        team, or a timer that it set, wants this. No other suspend or stop counts toward deletion.
         """
         if self.workspace.state not in GONE:
+            clocks.on_wish(self.workspace, state, asked=asked)
             self.workspace.wanted, self.workspace.only_if_idle = state, only_if_idle
             self._set_out(reason)
 
@@ -134,6 +138,7 @@ class Change:
 
     def save(self) -> None:
         workspace = self.workspace
+        clocks.on_save(workspace, self._wanted_before)
         self._reserve()
         self._meter()
         workspace.save(force_insert=workspace._state.adding)

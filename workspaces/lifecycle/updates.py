@@ -1,16 +1,13 @@
 """Changing a workspace's settings and size."""
 
 from collections.abc import Iterable
-from datetime import timedelta
-
-from django.utils import timezone
 
 from accounts import audit
 from accounts.callers import Caller
 from common.errors import Conflict, Invalid
 from workspaces import names, network
 from workspaces.hosts import capacity, moves
-from workspaces.lifecycle import requests
+from workspaces.lifecycle import clocks, requests
 from workspaces.lifecycle.states import OFF, State
 from workspaces.lifecycle.transitions import Change, changing
 from workspaces.models import Workspace
@@ -22,18 +19,23 @@ def update(caller: Caller, workspace: Workspace, patch: WorkspacePatch) -> Works
     with changing(workspace, caller) as change:
         change.require_present()
         workspace = change.workspace
-        for name, value in patch.model_dump(include={"env", "labels", "idle_timeout_s", "on_expiry"}).items():
-            if value is not None:
-                setattr(workspace, name, value)
+        given = patch.model_dump(exclude_unset=True)
+        for name in ("env", "labels", "idle_timeout_s", "on_idle", "on_expiry"):
+            if given.get(name) is not None:
+                setattr(workspace, name, given[name])
         if patch.name is not None:
             names.give(workspace, patch.name)
         if patch.network is not None:
             workspace.network = network.clean(caller, workspace.runtime, patch.network, workspace.network)
             moves.join_private_network(change)
-        if "archive_after_s" in patch.model_fields_set:
-            workspace.archive_after_s = patch.archive_after_s
+        for name in given.keys() & {"archive_after_s", "wake_lifetime_s"}:
+            setattr(workspace, name, given[name])
+        for name in given.keys() & {"delete_after_stop_s", "delete_after_suspend_s"}:
+            clocks.set_retention(workspace, name, given[name])
+        if patch.on_expiry:
+            workspace.lifetime_from_wake = False
         if "lifetime_s" in patch.model_fields_set:
-            workspace.expires_at = timezone.now() + timedelta(seconds=patch.lifetime_s) if patch.lifetime_s else None
+            clocks.set_lifetime(workspace, patch.lifetime_s)
         if patch.model_fields_set & {"name", "env", "network"}:
             change.revise()
         _resize(change, patch)
@@ -61,9 +63,10 @@ def put_into_force(change: Change, what: str, *, live: bool, may_restart: bool) 
             workspace.must_restart = True
         return
     if not live and not may_restart:
+        advice = ", or stop it first" if workspace.delete_after_stop_s is None else ""
         raise Conflict(
             f"A {workspace.runtime} workspace must restart to {what}. That ends its processes and keeps its files. "
-            "Ask again with restart=true, or stop it first.",
+            f"Ask again with restart=true{advice}.",
             code="restart_required",
         )
     if workspace.wanted != State.RUNNING:

@@ -24,6 +24,7 @@ class Image(models.Model):
     source = models.CharField(max_length=500, blank=True)
     digest = models.CharField(max_length=71, blank=True, help_text="Of its OCI configuration")
     labels = models.JSONField(default=dict, blank=True)
+    sizes = models.JSONField(default=dict, blank=True, help_text="For the sandboxes that a gateway makes from it")
     size_bytes = models.BigIntegerField(default=0)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
@@ -59,6 +60,7 @@ class ImageBuild(Owned):
 
     name = models.CharField(max_length=200)
     shared = models.BooleanField(default=False)
+    sizes = models.JSONField(default=dict, blank=True, help_text="Passed on to the image")
     source = models.CharField(max_length=500, help_text="A reference, or `archive`, `dockerfile` or `steps`")
     order = models.JSONField(default=dict, help_text="What the worker is to do; emptied at the end")
     credentials = models.BinaryField(default=b"", help_text="Sealed; emptied at the end")

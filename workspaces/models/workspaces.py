@@ -1,6 +1,8 @@
 import re
 import uuid
+from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models import F, Q
@@ -8,7 +10,7 @@ from django.db.models.functions import Lower
 from django.utils import timezone
 
 from machines.runtimes.table import Capabilities
-from workspaces.lifecycle.states import ASLEEP, GONE, PASSING, Memory, State
+from workspaces.lifecycle.states import ASLEEP, AWAKE, GONE, PASSING, Memory, State
 from workspaces.models.owned import Owned
 
 HARDWARE = ("cpu", "memory_mib", "disk_gib", "max_processes", "disk_io_mibps", "read_only_root", "scratch_mib")
@@ -16,6 +18,12 @@ HARDWARE = ("cpu", "memory_mib", "disk_gib", "max_processes", "disk_io_mibps", "
 PRESENT = ~Q(state__in=sorted(GONE))
 PENDING = Q(state__in=sorted(PASSING)) | Q(state=State.RUNNING, applied_revision__lt=F("revision")) | Q(copying=True)
 """Workspaces for which their host's worker has something to do."""
+RETAINED = Q(asleep_since__isnull=False) & (
+    Q(delete_after_stop_s__isnull=False) | Q(delete_after_suspend_s__isnull=False)
+)
+"""Sleeping workspaces whose time may be running out."""
+TO_BE_STOPPED = Q(on_idle="stop", state=State.SUSPENDED, only_if_idle=True, asleep_since__isnull=False)
+"""Workspaces that the idle timer has suspended, as the first half of stopping them."""
 
 
 class Workspace(Owned):
@@ -40,9 +48,16 @@ class Workspace(Owned):
     network = models.JSONField(default=dict, blank=True)
     services = models.JSONField(default=list, blank=True)
     idle_timeout_s = models.PositiveIntegerField(default=900, help_text="0 is never")
+    on_idle = models.CharField(max_length=10, default="suspend")
     archive_after_s = models.PositiveIntegerField(null=True, blank=True, help_text="0 is never; null the default")
     expires_at = models.DateTimeField(null=True, blank=True)
     on_expiry = models.CharField(max_length=10, default="stop")
+    wake_lifetime_s = models.PositiveIntegerField(null=True, blank=True, help_text="Given by a wake that finds none")
+    lifetime_from_wake = models.BooleanField(default=False, help_text="Its lifetime is `wake_lifetime_s`, unasked")
+    delete_after_stop_s = models.PositiveIntegerField(null=True, blank=True, help_text="Null is never")
+    delete_after_suspend_s = models.PositiveIntegerField(null=True, blank=True, help_text="Null is never")
+    asleep_since = models.DateTimeField(null=True, blank=True, help_text="Set only if its team asked for this sleep")
+    is_helper = models.BooleanField(default=False, help_text="Roost made it to reach a volume, and it holds no work")
     delete_at = models.DateTimeField(null=True, blank=True, help_text="When a deletion that can be undone happens")
     setting_up = models.BooleanField(default=False, help_text="Its `Setup` has yet to end")
 
@@ -71,6 +86,7 @@ class Workspace(Owned):
 
     idempotency_key = models.CharField(max_length=255, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
+    repeated = models.BooleanField(default=False, help_text="A repeat of the request that made it has been given it")
 
     class Meta:
         indexes = [
@@ -78,6 +94,8 @@ class Workspace(Owned):
             models.Index(fields=["host", "state"], condition=~Q(state=State.DELETED), name="workspaces_of_host"),
             models.Index(fields=["expires_at"], condition=Q(expires_at__isnull=False), name="workspaces_expiring"),
             models.Index(fields=["delete_at"], condition=Q(delete_at__isnull=False), name="workspaces_discarded"),
+            models.Index(fields=["asleep_since"], condition=RETAINED, name="workspaces_retained"),
+            models.Index(fields=["host"], condition=TO_BE_STOPPED, name="workspaces_to_be_stopped"),
             models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="workspaces_passing"),
             models.Index(fields=["host"], condition=Q(destination__isnull=False), name="workspaces_moving"),
             models.Index(
@@ -102,6 +120,40 @@ class Workspace(Owned):
     @property
     def hostname(self) -> str:
         return re.sub("[^a-z0-9]+", "-", self.name.lower()).strip("-") or "workspace"
+
+    @property
+    def expiry_action(self) -> str:
+        """What happens at `expires_at`. Nobody asked for a lifetime that a wake gave, so that one only suspends."""
+        return "suspend" if self.lifetime_from_wake else self.on_expiry
+
+    @property
+    def retention_field(self) -> str:
+        """The name of the timer that applies to its present sleep. In the archive, that is the one it went with."""
+        has_memory = self.wanted == State.ARCHIVED and (self.memory or self.state in AWAKE)
+        return "delete_after_suspend_s" if has_memory or self.wanted == State.SUSPENDED else "delete_after_stop_s"
+
+    @property
+    def retention_s(self) -> int | None:
+        return getattr(self, self.retention_field)
+
+    @property
+    def retained_until(self) -> datetime | None:
+        if self.asleep_since is None or self.retention_s is None:
+            return None
+        return self.asleep_since + timedelta(seconds=self.retention_s)
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether it may hold work, and has stopped running without its team asking for that."""
+        return bool(self.started_at) and self.wanted != State.RUNNING and not self.asleep_since and not self.is_helper
+
+    @property
+    def auto_delete_at(self) -> datetime | None:
+        """When a timer will delete it. None while a deletion is scheduled, which overrides the timers."""
+        dates = [self.retained_until]
+        if self.expires_at and self.expiry_action == "delete":
+            dates.append(self.expires_at + timedelta(seconds=settings.UNDO_DELETE_S * self.interrupted))
+        return None if self.delete_at else min(filter(None, dates), default=None)
 
     @property
     def pending(self) -> bool:

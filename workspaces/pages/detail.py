@@ -21,8 +21,10 @@ from workspaces.pages.tabs import TABS
 @team_page
 def show(request: PageRequest, workspace_id: UUID) -> HttpResponse:
     _follow_to_its_team(request, workspace_id)
+    workspace = access.workspace(request.caller, workspace_id)
     context = {
-        "workspace": access.workspace(request.caller, workspace_id),
+        "workspace": workspace,
+        "copies": workspace.attachments.filter(deletes_volume=True).values_list("volume__name", flat=True),
         "tabs": [tab for tab in TABS if tab.scope in request.caller.scopes],
     }
     response = render(request, "workspaces/detail.html", context)

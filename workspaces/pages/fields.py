@@ -20,6 +20,10 @@ def idle_timeout(seconds: int) -> str:
     return f"After {duration(seconds)}" if seconds else "Never"
 
 
+def delay(seconds: int | None) -> str:
+    return "Never" if seconds is None else f"After {duration(seconds)}" if seconds else "At once"
+
+
 def mebibytes(size_mib: int) -> str:
     return f"{size_mib / 1024:g} GiB" if size_mib >= 1024 and size_mib % 512 == 0 else f"{size_mib} MiB"
 

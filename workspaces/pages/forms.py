@@ -36,7 +36,7 @@ def _sizing(host: Host, current: Workspace | WorkspaceIn) -> dict[str, forms.Fie
         ),
         "disk_gib": forms.IntegerField(label="Disk (GiB)", initial=current.disk_gib or offers.DEFAULT_DISK_GIB),
         "idle_timeout_s": fields.numbers(
-            "Suspend when idle", timeouts, fields.idle_timeout, initial=current.idle_timeout_s
+            f"{current.on_idle.capitalize()} when idle", timeouts, fields.idle_timeout, initial=current.idle_timeout_s
         ),
     }
 

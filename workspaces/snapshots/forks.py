@@ -8,7 +8,7 @@ from accounts import audit
 from accounts.callers import Caller
 from common.db import db
 from common.errors import RoostError
-from workspaces.lifecycle import creation, requests, waiting
+from workspaces.lifecycle import creation, waiting
 from workspaces.lifecycle.transitions import changing
 from workspaces.models import Snapshot, Workspace
 from workspaces.schemas import WorkspaceIn
@@ -38,7 +38,7 @@ def fork(caller: Caller, parent: Workspace, wanted: ForkIn, idempotency_key: str
         snapshot = taking.order(change, hidden)
         change.note("fork", f"{wanted.count} {'child' if wanted.count == 1 else 'children'}")
     shared = wanted.model_dump(exclude={"count", "name"}, exclude_none=True)
-    shared.setdefault("on_expiry", parent.on_expiry)
+    shared = {"on_idle": parent.on_idle, "on_expiry": parent.expiry_action} | shared
     shared["labels"] = parent.labels | wanted.labels
     children = []
     for number, key in enumerate(keys, 1):
@@ -50,14 +50,13 @@ def fork(caller: Caller, parent: Workspace, wanted: ForkIn, idempotency_key: str
 
 
 async def running(caller: Caller, asked: list[Workspace]) -> list[Workspace]:
-    """Wait for the children. If one fails, all are deleted, since the caller never learns their ids."""
+    """Wait for the children. If one fails, all are undone, since the caller never learns their ids."""
     children = await asyncio.gather(*map(waiting.settled, asked))
     try:
         for child in children:
             waiting.require_carried_out(asked[0], child)
     except RoostError:
-        repeated = any(child.started_at for child in asked)  # then the caller has them, and may have work in them
-        for child in [] if repeated else children:
-            await db(requests.request, caller, child, "delete")
+        for child in asked:
+            await db(creation.undo, caller, child)
         raise
     return children

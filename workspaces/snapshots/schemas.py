@@ -9,7 +9,7 @@ from pydantic import Field
 from common.api import Input
 from workspaces.models import Snapshot
 from workspaces.representations import Out
-from workspaces.schemas import Env, IdleTimeout, Labels, Lifetime, Name, OnExpiry, Reference
+from workspaces.schemas import Env, IdleTimeout, Labels, Lifetime, Name, OnExpiry, OnIdle, Reference, Timers
 
 MAX_CHILDREN = 64
 
@@ -30,14 +30,15 @@ class RestoreIn(VolumeRestoreIn):
     )
 
 
-class ForkIn(Input):
-    """What is left out is as the parent has it."""
+class ForkIn(Timers):
+    """What is left out is as the parent has it, except for `wake_lifetime_s` and the `delete_after_` timers."""
 
     count: int = Field(1, ge=1, le=MAX_CHILDREN)
     name: Name | None = Field(None, description="Several children get -1, -2 and so on after it")
     labels: Labels = Field({}, description="Added to the parent's")
     env: Env = Field({}, description="Added to the parent's, for new commands")
     idle_timeout_s: IdleTimeout | None = None
+    on_idle: OnIdle | None = None
     lifetime_s: Lifetime | None = None
     on_expiry: OnExpiry | None = None
 

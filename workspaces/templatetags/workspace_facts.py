@@ -11,6 +11,8 @@ from workspaces.pages import fields
 register = template.Library()
 register.filter(fields.mebibytes)
 register.filter(fields.idle_timeout)
+register.filter(fields.delay)
+register.filter(fields.duration)
 
 _PASSING = {*PASSING, *Volume.PASSING, Attachment.State.ATTACHING, Attachment.State.DETACHING}
 

@@ -23,5 +23,5 @@ def suspend_if_idle(workspace: Workspace) -> float:
     with changing(workspace) as change:
         if change.workspace.run != workspace.run or keep_awake.held(workspace).exists():
             raise Unchanged
-        change.want(State.SUSPENDED, f"Idle for {timeout_s} s.", only_if_idle=True)
+        change.want(State.SUSPENDED, f"Idle for {timeout_s} s.", only_if_idle=True, asked=True)
     return _RETRY_S if workspace.reason else 1  # the last suspend failed

@@ -22,7 +22,7 @@ from machines.errors import MachineError, PlatformFault
 from machines.runtimes.base import Status
 from workspaces import network
 from workspaces.agent import metrics
-from workspaces.lifecycle import transitions
+from workspaces.lifecycle import deletion, transitions
 from workspaces.lifecycle.states import DEADLINES_S, Memory, State
 from workspaces.lifecycle.transitions import Unchanged, changing
 from workspaces.models import Host, Snapshot, Volume, Workspace
@@ -173,5 +173,6 @@ def _record_crash(workspace: Workspace, host: Host) -> None:
         if crashes.count() < MAX_CRASHES:
             change.move(State.STARTING, _CRASHED)
         else:
-            change.move(State.STOPPING, f"It ended unexpectedly {MAX_CRASHES} times in a row. Its files are kept.")
+            kept = deletion.promise_to_keep(change.workspace)
+            change.move(State.STOPPING, f"It ended unexpectedly {MAX_CRASHES} times in a row. {kept}")
             change.workspace.wanted = State.STOPPED

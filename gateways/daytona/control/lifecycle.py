@@ -31,7 +31,7 @@ async def carried_out(asked: Workspace) -> Json:
 
 def _request(caller: Caller, id: str, action: requests.Action) -> Workspace:
     workspace = sandboxes.workspace(caller, id, "write")
-    if action == "stop" and sandboxes.of(workspace).auto_delete_minutes == 0:
+    if action == "stop" and workspace.delete_after_stop_s == 0 and not workspace.delete_at:
         action = "delete"
     if action == "stop" and workspace.state == State.ARCHIVED:
         return workspace
@@ -96,9 +96,7 @@ async def archive_sandbox(request: ApiRequest, id: Text) -> Json:
 async def fork_sandbox(request: ApiRequest, id: Text, wanted: Named) -> Json:
     def fork() -> list[Workspace]:
         parent = sandboxes.workspace(request.auth, id, "write")
-        [child] = forks.fork(request.auth, parent, ForkIn(name=wanted.name))
-        sandboxes.stored(child, stops_when_idle=sandboxes.of(parent).stops_when_idle)
-        return [child]
+        return forks.fork(request.auth, parent, ForkIn(name=wanted.name))
 
     [child] = await forks.running(request.auth, await db(fork))
     return await db(representations.shown, child)

@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from django.db import transaction
 from ninja import Router
 from ninja.params.functions import Query
 
@@ -19,8 +18,7 @@ from workspaces.agent.files import entries
 from workspaces.agent.files.schemas import StatIn
 from workspaces.lifecycle import updates
 from workspaces.lifecycle.states import State
-from workspaces.models import Workspace
-from workspaces.schemas import WorkspacePatch
+from workspaces.schemas import OnIdle, WorkspacePatch
 
 router = Router()
 
@@ -37,21 +35,14 @@ class Labelled(Body):
     labels: dict[str, str]
 
 
-async def _change(request: ApiRequest, id: str, own: Json | None = None, **patch: Any) -> Json:
-    @transaction.atomic
-    def change() -> Workspace:
-        workspace = sandboxes.workspace(request.auth, id, "write")
-        workspace = updates.update(request.auth, workspace, WorkspacePatch(**patch))
-        if own:
-            sandboxes.stored(workspace, **own)
-        return workspace
-
-    return await carried_out(await db(change))
+async def _change(request: ApiRequest, id: str, **patch: Any) -> Json:
+    workspace = await db(sandboxes.workspace, request.auth, id, "write")
+    return await carried_out(await db(updates.update, request.auth, workspace, WorkspacePatch(**patch)))
 
 
 @router.post(f"{SANDBOX}/resize")
 async def resize(request: ApiRequest, id: Text, wanted: inputs.Size) -> Json:
-    return await _change(request, id, None, restart=False, **wanted.sizes())
+    return await _change(request, id, restart=False, **wanted.sizes())
 
 
 @router.put(f"{SANDBOX}/labels")
@@ -66,22 +57,22 @@ async def change_network(request: ApiRequest, id: Text, wanted: inputs.Network) 
     return await _change(request, id, network=policy)
 
 
-async def _set_idle_timer(request: ApiRequest, id: str, minutes: int, *, stops: bool) -> Json:
+async def _set_idle_timer(request: ApiRequest, id: str, minutes: int, on_idle: OnIdle) -> Json:
     """Set auto-stop or auto-pause, which share one timer. Turning off the unused one leaves the other running."""
-    sandbox = await db(lambda: sandboxes.of(sandboxes.workspace(request.auth, id)))
-    if not minutes and sandbox.stops_when_idle != stops:
+    workspace = await db(sandboxes.workspace, request.auth, id)
+    if not minutes and workspace.on_idle != on_idle:
         return await _change(request, id)
-    return await _change(request, id, {"stops_when_idle": stops}, idle_timeout_s=minutes * 60)
+    return await _change(request, id, on_idle=on_idle, idle_timeout_s=minutes * 60)
 
 
 @router.post(SANDBOX + "/autostop/{minutes}")
 async def set_auto_stop(request: ApiRequest, id: Text, minutes: Minutes) -> Json:
-    return await _set_idle_timer(request, id, minutes, stops=True)
+    return await _set_idle_timer(request, id, minutes, "stop")
 
 
 @router.post(SANDBOX + "/autopause/{minutes}")
 async def set_auto_pause(request: ApiRequest, id: Text, minutes: Minutes) -> Json:
-    return await _set_idle_timer(request, id, minutes, stops=False)
+    return await _set_idle_timer(request, id, minutes, "suspend")
 
 
 @router.post(SANDBOX + "/autoarchive/{minutes}")
@@ -91,7 +82,7 @@ async def set_auto_archive(request: ApiRequest, id: Text, minutes: Minutes) -> J
 
 @router.post(SANDBOX + "/autodelete/{minutes}")
 async def set_auto_delete(request: ApiRequest, id: Text, minutes: inputs.MinutesOrNever) -> Json:
-    return await _change(request, id, {"auto_delete_minutes": minutes})
+    return await _change(request, id, delete_after_stop_s=inputs.seconds_or_never(minutes))
 
 
 @router.post(SANDBOX + "/ttl/{minutes}")

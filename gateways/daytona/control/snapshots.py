@@ -55,10 +55,8 @@ def _create(caller: Caller, wanted: SnapshotIn) -> ImageBuild:
     if catalog.visible(caller).filter(name__iexact=wanted.name.strip()).exists():
         raise Conflict(f"A snapshot named {wanted.name} already exists.", code="name_taken")
     dockerfile = wanted.build_info.dockerfile if wanted.build_info else None
-    labels = snapshots.as_labels(wanted.sizes())
-    return builds.start(
-        caller, ImageIn(name=wanted.name, reference=wanted.image_name, dockerfile=dockerfile, labels=labels)
-    )
+    image = ImageIn(name=wanted.name, reference=wanted.image_name, dockerfile=dockerfile)
+    return builds.start(caller, image, sizes=wanted.sizes())
 
 
 @router.post("/snapshots")

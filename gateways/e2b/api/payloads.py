@@ -114,8 +114,8 @@ def summary(sandbox: Sandbox) -> Json:
         "endAt": workspace.expires_at or workspace.moved_at,
         "diskSizeMB": workspace.disk_gib * 1024,
         "metadata": workspace.labels,
-        "pausedRetentionSeconds": sandbox.retention_s,
-        "expiresAt": sandboxes.retained_until(sandbox),
+        "pausedRetentionSeconds": workspace.retention_s,
+        "expiresAt": (workspace.delete_at or workspace.auto_delete_at) if sandboxes.is_paused(workspace) else None,
         "volumeMounts": [{"name": each.volume.name, "path": each.path} for each in workspace.attachments.all()],
     }
 
@@ -125,7 +125,7 @@ def detail(caller: Caller, sandbox: Sandbox) -> Json:
     shown = connection(caller, sandbox) | summary(sandbox)
     if sandboxes.is_paused(workspace):
         shown["pauseMode"] = "full" if workspace.wanted == State.SUSPENDED else "filesystem"
-    on_timeout = "kill" if workspace.on_expiry == "delete" else "pause"
+    on_timeout = "kill" if workspace.expiry_action == "delete" else "pause"
     return shown | {
         "allowInternetAccess": sandbox.internet,
         "network": sandbox.network,

@@ -57,23 +57,22 @@ async def create(request: ApiRequest, wanted: payloads.NewSandbox, key: Idempote
     for mount in wanted.volume_mounts or ():
         await mounts.release(caller, await db(access.volume, caller, mount.name, "write"))
     template = await db(templates.resolve, caller, wanted.template)
-    sandbox, is_new = await db(_create, caller, wanted, template, key or "")
-    async with sandboxes.launching(caller, sandbox):
+    sandbox = await db(_create, caller, wanted, template, key or "")
+    is_new = not sandbox.workspace.repeated
+    async with sandboxes.launching(caller, sandbox, wanted.timeout):
         if template.build and is_new:
             await _start_up(caller, sandbox, template.build)
     return JsonResponse(await db(payloads.connection, caller, sandbox), status=201)
 
 
 @transaction.atomic
-def _create(
-    caller: Caller, wanted: payloads.NewSandbox, template: templates.Template, key: str
-) -> tuple[Sandbox, bool]:
+def _create(caller: Caller, wanted: payloads.NewSandbox, template: templates.Template, key: str) -> Sandbox:
     given = wanted.network or network.Network()
     settings: Json = {
         "labels": wanted.metadata or {},
         "env": wanted.env_vars or {},
         "idle_timeout_s": 0,
-        "lifetime_s": wanted.timeout + sandboxes.START_ALLOWANCE_S,
+        **sandboxes.timers_for(wanted.timeout, wanted.paused_retention_seconds),
         "on_expiry": wanted.on_expiry,
         "network": network.translate(caller, given, wanted.allow_internet_access),
     }
@@ -82,15 +81,13 @@ def _create(
     workspace = creation.create(caller, WorkspaceIn(**template.source | wanted.size | settings), key)
     facts = {
         "template": template.name,
-        "timeout_s": wanted.timeout,
         "auto_resume": bool(wanted.auto_resume and wanted.auto_resume.enabled),
-        "retention_s": wanted.paused_retention_seconds,
         "internet": wanted.allow_internet_access,
         "network": given.model_dump(by_alias=True, exclude_none=True),
     }
-    sandbox, is_new = Sandbox.objects.get_or_create(facts, workspace=workspace)
+    sandbox, _ = Sandbox.objects.get_or_create(facts, workspace=workspace)
     sandbox.workspace = workspace
-    return sandbox, is_new
+    return sandbox
 
 
 async def _start_up(caller: Caller, sandbox: Sandbox, build: TemplateBuild) -> None:
@@ -178,8 +175,8 @@ async def refresh(request: ApiRequest, id: str, wanted: payloads.Refresh | None 
 @router.put(f"{SANDBOX}/paused-retention")
 async def set_retention(request: ApiRequest, id: str, wanted: payloads.Retention) -> HttpResponse:
     sandbox = await db(sandboxes.find, request.auth, id, "write")
-    sandbox.retention_s = wanted.paused_retention_seconds
-    await db(sandbox.save, update_fields=["retention_s"])
+    patch = WorkspacePatch(**sandboxes.retention(wanted.paused_retention_seconds))
+    await db(updates.update, request.auth, sandbox.workspace, patch)
     return done()
 
 

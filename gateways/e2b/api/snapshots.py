@@ -64,10 +64,10 @@ def list_snapshots(request: ApiRequest) -> JsonResponse:
 @router.post("/sandboxes/{id}/fork")
 async def fork(request: ApiRequest, id: str, wanted: Fork | None = None) -> JsonResponse:
     """Fork a sandbox. All of the children are made, or none."""
-    caller = request.auth
-    children = await db(_fork, caller, id, wanted or Fork())
+    caller, wanted = request.auth, wanted or Fork()
+    children = await db(_fork, caller, id, wanted)
     await forks.running(caller, [child.workspace for child in children])
-    await asyncio.gather(*(db(sandboxes.set_timeout, caller, child, child.timeout_s) for child in children))
+    await asyncio.gather(*(db(sandboxes.set_timeout, caller, child, wanted.timeout) for child in children))
     shown = [{"sandbox": await db(payloads.connection, caller, child)} for child in children]
     return JsonResponse(shown, safe=False, status=201)
 
@@ -75,9 +75,8 @@ async def fork(request: ApiRequest, id: str, wanted: Fork | None = None) -> Json
 @transaction.atomic
 def _fork(caller: Caller, id: str, wanted: Fork) -> list[Sandbox]:
     parent = sandboxes.find(caller, id, "write")
-    asked = ForkIn(count=wanted.count, lifetime_s=wanted.timeout + sandboxes.START_ALLOWANCE_S)
-    kept = {name: getattr(parent, name) for name in ("template", "auto_resume", "retention_s", "internet", "network")}
-    return [
-        Sandbox.objects.create(workspace=child, timeout_s=wanted.timeout, **kept)
-        for child in forks.fork(caller, parent.workspace, asked)
-    ]
+    source = parent.workspace
+    timers = sandboxes.timers_for(wanted.timeout, source.retention_s) | {"on_expiry": source.on_expiry}
+    kept = {name: getattr(parent, name) for name in ("template", "auto_resume", "internet", "network")}
+    children = forks.fork(caller, source, ForkIn(count=wanted.count, **timers))
+    return [Sandbox.objects.create(workspace=child, **kept) for child in children]

@@ -1,16 +1,15 @@
 """Putting a backup's disks beside its restored database, and making the rows say what is true of them now."""
 
 from collections.abc import Callable
-from datetime import timedelta
 from pathlib import Path
 
 from django.conf import settings
-from django.utils import timezone
 
 from accounts import audit
 from machines import archive, store
 from roost.host.backups.catalogue import Catalogue
 from roost.host.backups.repository import Repository
+from workspaces.lifecycle import deletion
 from workspaces.lifecycle.states import Memory, State
 from workspaces.lifecycle.transitions import changing
 from workspaces.models import Copy, Host, Volume, Workspace
@@ -49,11 +48,6 @@ def settle_rows(catalogue: Catalogue) -> None:
     What ran is suspended as of the backup: it wakes on use, and a trial restore sets no service going.
     """
     Host.objects.filter(name=catalogue.host).update(name=settings.ROOST_HOST_NAME)
-    undo_until = timezone.now() + timedelta(
-        seconds=settings.UNDO_DELETE_S
-    )  # or the first sweep would delete them again
-    Workspace.objects.filter(delete_at__lt=undo_until).update(delete_at=undo_until)
-    Workspace.objects.filter(on_expiry="delete", expires_at__lt=timezone.now()).update(expires_at=undo_until)
     here = {"host__name": settings.ROOST_HOST_NAME}
     deleted = [key.partition("/")[2] for key in catalogue.deleted]
     for workspace in Workspace.objects.filter(PRESENT, **here):
@@ -73,6 +67,7 @@ def settle_rows(catalogue: Catalogue) -> None:
                 change.begin()
             if current.state == State.SUSPENDED:
                 current.memory_lost = _RESTORED
+    deletion.put_off_all("It was restored from a backup.")
     for volume in Volume.objects.filter(PRESENT, pk__in=deleted, **here):
         with volumes.locked(volume):
             volume.attachments.all().delete()

@@ -52,6 +52,16 @@ def test_a_timeout_kills_and_connecting_never_shortens_it(team, create):
     assert team.api.get(f"/workspaces/{made.sandbox_id}").status_code == 404
 
 
+def test_a_paused_sandbox_whose_files_are_listed_takes_commands_and_will_pause_again(team, create):
+    made = create(timeout=600)
+    made.pause()
+    path = f"/workspaces/{made.sandbox_id}"
+    team.api.get(f"{path}/files/list", params={"path": "/"}).raise_for_status()
+    woken = team.api.get(path).json()
+    assert woken["expires_at"] and (woken["on_expiry"], woken["auto_delete_at"]) == ("suspend", None)
+    assert made.commands.run("echo hi").stdout == "hi\n"
+
+
 def test_a_port_is_served_by_name_and_can_resume_its_sandbox(stack, create):
     made = create(lifecycle={"on_timeout": "pause", "auto_resume": True})
     serve(made)

@@ -20,6 +20,7 @@ from workspaces.models import Host, Volume, Workspace
 from workspaces.volumes import volumes
 
 SIZE = {"cpu": 1, "memory_mib": 128, "disk_gib": 1}
+IDLE = {"state": State.SUSPENDED, "wanted": State.SUSPENDED, "only_if_idle": True, "on_idle": "stop"}
 
 
 def new_host(name, **facts):
@@ -28,7 +29,8 @@ def new_host(name, **facts):
 
 @pytest.fixture
 def owner(db):
-    return {"team": Team.objects.create(name="t"), "host": new_host(settings.ROOST_HOST_NAME)}
+    host = new_host(settings.ROOST_HOST_NAME, steady_since=timezone.now() - timedelta(days=2))
+    return {"team": Team.objects.create(name="t"), "host": host}
 
 
 def test_a_restored_backup_puts_off_the_deletions_that_fell_due_since(owner):
@@ -76,10 +78,12 @@ def test_a_host_is_not_marked_lost_without_stopping_the_meter_of_its_volumes(own
     [
         (lambda past: {"expires_at": past, "on_expiry": "delete"}, State.DELETING),
         (lambda past: {"delete_at": past}, State.DELETING),
+        (lambda past: {"asleep_since": past, "delete_after_stop_s": 1}, State.DELETING),
+        (lambda past: {"asleep_since": past, **IDLE}, State.STOPPING),
         (lambda past: {"deadline": past, "state": State.STOPPING}, State.FAILED),
         (lambda past: {"archive_after_s": 1, "moved_at": past}, State.ARCHIVING),
     ],
-    ids=["lifetime", "deletion", "deadline", "archive"],
+    ids=["lifetime", "deletion", "retention", "idle", "deadline", "archive"],
 )
 def test_a_row_that_fails_holds_up_no_other(owner, monkeypatch, caplog, due, outcome):
     fields = {"state": State.STOPPED, "wanted": State.STOPPED} | due(timezone.now() - timedelta(days=1))

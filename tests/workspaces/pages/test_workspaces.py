@@ -77,6 +77,21 @@ def test_settings_keep_unseen_variables_and_ask_before_a_restart(dashboard, stac
     expect_state(dashboard, "Running")
 
 
+def test_the_page_shows_when_a_timer_deletes_and_turns_it_off(dashboard, stack, team, make_workspace):
+    path = f"/workspaces/{make_workspace(team.api, delete_after_stop_s=600)['id']}"
+    dashboard.goto(f"{stack.url}{path}/#settings")
+    dashboard.get_by_role("button", name="Stop", exact=True).click()
+    expect(dashboard.locator("#confirm")).to_contain_text("deleted with its files after 10 minutes")
+    confirm(dashboard)
+    expect(dashboard.get_by_text("It will be deleted on")).to_be_visible()
+    form = dashboard.locator("#timers-form")
+    form.scroll_into_view_if_needed()
+    form.get_by_label("Delete once stopped").select_option(label="Never")
+    form.get_by_role("button", name="Save timers").click()
+    expect(dashboard.get_by_text("It will be deleted on")).to_be_hidden()
+    assert team.api.get(path).json()["delete_after_stop_s"] is None
+
+
 def test_a_volume_is_made_attached_grown_and_detached(dashboard, stack, team, make_workspace):
     workspace = make_workspace(team.api)
     dashboard.goto(f"{stack.url}/volumes/")
@@ -136,5 +151,13 @@ def test_a_viewer_follows_a_link_into_another_of_their_teams_and_can_change_noth
     with signed_in(stack, viewer) as client:
         page = client.get(f"{path}/").text
         assert "data-read-only" in page and f"{path}/suspend/" not in page
-        for action in ("suspend", "delete", "settings", "volumes/attach", "terminals/a/close", "terminals/a/shares"):
+        for action in (
+            "suspend",
+            "delete",
+            "settings",
+            "timers",
+            "volumes/attach",
+            "terminals/a/close",
+            "terminals/a/shares",
+        ):
             assert client.post(f"{path}/{action}/").status_code == 403, action
