@@ -33,6 +33,10 @@ def of_volumes(layout: Layout) -> set[UUID]:
     return _stored(layout.volume("").parent)
 
 
+def of_snapshots(layout: Layout) -> set[UUID]:
+    return _stored(layout.snapshot(""))
+
+
 def has_processes(layout: Layout, machine_id: str) -> bool:
     return bool(Cgroup(layout, machine_id).pids())
 
@@ -54,6 +58,12 @@ def remove_disk(layout: Layout, machine_id: str) -> None:
 def remove_volume(layout: Layout, volume_id: str) -> None:
     store.remove(store.draft_of(layout.volume(volume_id)))
     store.remove(layout.volume(volume_id))
+
+
+def remove_snapshot(layout: Layout, snapshot_id: str) -> None:
+    folder = layout.snapshot(snapshot_id)
+    for path in (folder, store.draft_of(folder), layout.pause_marker(snapshot_id)):
+        store.remove(path)
 
 
 def _stored(folder: Path) -> set[UUID]:

@@ -48,6 +48,10 @@ class Layout:
         """A flat folder with a copy of a machine's files, or of volumes, or both."""
         return self.store / "snapshots" / snapshot_id
 
+    def pause_marker(self, snapshot_id: str) -> Path:
+        """A file that exists while a guest may be paused for the snapshot."""
+        return self.snapshot(f".{snapshot_id}.pausing")
+
     def snapshot_volume(self, snapshot_id: str, volume_id: str) -> Path:
         return self.snapshot(snapshot_id) / f"{VOLUME_PREFIX}{volume_id}.img"
 

@@ -19,13 +19,15 @@ from billing.admin.quotas import IsolationPanel, PlanPanel, TeamPanel
 from billing.models import Budget, Credit, Interval, Invoice, IsolationPolicy, Plan, Rate
 from workspaces.admin import VolumePanel, WorkspacePanel
 from workspaces.hosts import overview
-from workspaces.models import Host, Volume, Workspace
+from workspaces.models import Host, UnknownFile, Volume, Workspace
 from workspaces.pages.hosts import HostPanel
+from workspaces.pages.unknown_files import UnknownFilePanel
 
 TABS: list[tuple[str, Any, type[Panel]]] = [
     ("Workspaces", Workspace, WorkspacePanel),
     ("Volumes", Volume, VolumePanel),
     ("Hosts", Host, HostPanel),
+    ("Unknown files", UnknownFile, UnknownFilePanel),
     ("Teams", Team, TeamPanel),
     ("Users", User, UserPanel),
     ("Plans", Plan, PlanPanel),

@@ -34,6 +34,7 @@ ROUTERS = [
     "workspaces.api.services",
     "workspaces.api.setup",
     "workspaces.api.snapshots",
+    "workspaces.api.unknown_files",
     "workspaces.api.volumes",
     "workspaces.api.workspaces",
     "accounts.api",

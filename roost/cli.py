@@ -254,6 +254,20 @@ def remove_backup(password_file: Path | None, place: str, backup_id: str) -> Non
         commands.remove(place, password_file, backup_id)
 
 
+@main.command()
+@data_dir_option
+def adopt(layout: Layout) -> None:
+    """Make a pair of the data folder and the database in DATABASE_URL, after `roost up` has refused them.
+
+    Nothing is deleted. Disks that the database does not know are listed in the admin panel, and workspaces whose disks
+    the folder lacks cannot start.
+    """
+    from roost.host.up import adopt
+
+    with _as_root():
+        adopt(layout)
+
+
 @main.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
 @data_dir_option
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)

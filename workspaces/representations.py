@@ -66,6 +66,7 @@ class WorkspaceOut(Out):
     delete_after_suspend_s: int | None
     auto_delete_at: datetime | None = Field(description="When a timer will delete it, if nothing changes")
     delete_at: datetime | None = Field(description="Set while a deletion can still be undone")
+    undo_snapshot_id: UUID | None = Field(description="Restore this snapshot to undo the last restore")
     setting_up: bool
     created_at: datetime
     started_at: datetime | None
@@ -84,6 +85,7 @@ class VolumeOut(Out):
     snapshot_schedule: Schedule | None
     next_snapshot_at: datetime | None
     schedule_error: str
+    undo_snapshot_id: UUID | None = Field(description="Restore this snapshot to undo the last restore")
     created_at: datetime
 
 

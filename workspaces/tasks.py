@@ -10,8 +10,17 @@ from common.celery import app
 from common.sweeps import guarded
 from workspaces.hosts import drains, loss
 from workspaces.lifecycle import deletion, timers
-from workspaces.snapshots import schedule
-from workspaces.worker import backup_transfers, exports, images, replication, snapshot_steps, steps, volume_steps
+from workspaces.snapshots import schedule, undo
+from workspaces.worker import (
+    backup_transfers,
+    exports,
+    images,
+    replication,
+    snapshot_steps,
+    steps,
+    stray_files,
+    volume_steps,
+)
 from workspaces.worker.watch import Watch
 
 
@@ -56,8 +65,13 @@ def share_copy(path: str) -> None:
 
 
 @app.task
+def sweep_store() -> None:
+    stray_files.sweep()
+
+
+@app.task
 def sweep() -> None:
-    for subject in (timers, deletion, schedule):
+    for subject in (timers, deletion, schedule, undo):
         with guarded(subject.__name__):
             subject.sweep()
 

@@ -104,6 +104,8 @@ class WorkspaceInfo(Model):
     auto_delete_at: datetime | None
     """When a timer will delete it, if nothing changes."""
     delete_at: datetime | None
+    undo_snapshot_id: str | None
+    """Restore this snapshot to undo the last restore."""
     setting_up: bool
     created_at: datetime
     started_at: datetime | None
@@ -399,6 +401,9 @@ class SnapshotInfo(Model):
     memory: bool
     """Whether it has processes too."""
     scheduled: bool
+    undo: bool
+    """Roost took it just before a restore, and deletes it at `expires_at`."""
+    expires_at: datetime | None
     runtime: str | None
     image: str | None
     cpu: int | None
@@ -432,6 +437,8 @@ class VolumeInfo(Model):
     snapshot_schedule: Schedule | None
     next_snapshot_at: datetime | None
     schedule_error: str
+    undo_snapshot_id: str | None
+    """Restore this snapshot to undo the last restore."""
     created_at: datetime
 
 

@@ -59,7 +59,7 @@ def build_named(caller: Caller, text: str) -> TemplateBuild | None:
 
 def snapshots(caller: Caller, name_or_id: str | None = None) -> QuerySet[Snapshot]:
     """Return the snapshots of sandboxes, newest first."""
-    rows = records.visible(caller).filter(workspace__e2b__isnull=False, state=Snapshot.State.READY)
+    rows = records.visible(caller).filter(workspace__e2b__isnull=False, state=Snapshot.State.READY, expires_at=None)
     if name_or_id:
         named = Q(name__iexact=name_or_id) | Q(name__iexact=name_or_id.removesuffix(f":{DEFAULT_TAG}"))
         rows = rows.filter(named | Q(pk=sandboxes.uuid_of(name_or_id)))

@@ -122,7 +122,7 @@ class ListSnapshots(InWorkspace):
 
 
 class RestoreSnapshot(InWorkspace):
-    """Put a workspace back as it was at a snapshot. Whatever changed since then is lost."""
+    """Put a workspace back as it was at a snapshot. To undo that, restore the reply's `undo_snapshot_id`."""
 
     scope, destructive = "write", True
 
@@ -130,7 +130,7 @@ class RestoreSnapshot(InWorkspace):
 
     async def run(self, caller: Caller) -> Answer:
         asked = await db(restoring.restore, caller, await self.find(caller), RestoreIn(snapshot=self.snapshot))
-        return _shown(await waiting.carried_out(asked))
+        return _shown(await waiting.carried_out(asked)) | {"undo_snapshot_id": asked.undo_snapshot_id}
 
 
 class ForkWorkspace(InWorkspace):

@@ -15,11 +15,23 @@ from machines.sweeps import guarded
 
 CACHES = ("step-", "empty-")
 """How the keys begin that no workspace starts from."""
-_KINDS = ("pulled-", "uploaded-", "built-", *CACHES)
+_IMAGES = ("pulled-", "uploaded-", "built-")
+_KINDS = (*_IMAGES, *CACHES)
 
 
 def job_ids(layout: Layout) -> list[str]:
     return [folder.name for folder in jobs_folder(layout).glob("*")]
+
+
+def unpinned(layout: Layout) -> set[str]:
+    """The keys of the stored images that no job is using, without the built-in ones and the cached steps."""
+    stored = {folder.name for folder in layout.image("").glob("*") if folder.name.startswith(_IMAGES)}
+    return stored - {pin.name for pin in _in_jobs(layout, PINS)}
+
+
+def pinned_by(layout: Layout, job_id: str) -> set[str]:
+    """The keys of the images that a job has made or used, without the cached steps."""
+    return {pin.name for pin in (jobs_folder(layout) / job_id / PINS).glob("*") if pin.name.startswith(_IMAGES)}
 
 
 def discard_job(layout: Layout, job_id: str) -> None:

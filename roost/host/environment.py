@@ -33,6 +33,7 @@ def for_django(layout: Layout, url: str) -> dict[str, str]:
         "DJANGO_SETTINGS_MODULE": "roost.settings",
         "ROOST_DATA_DIR": str(layout.data_dir),
         "ROOST_URL": url,
+        "ROOST_HOST_NAME": operator("ROOST_HOST_NAME") or "local",  # also for commands run from another shell
         "ROOST_SECRET_KEY": operator("ROOST_SECRET_KEY") or _secret_key(layout),
         "DATABASE_URL": operator("DATABASE_URL") or databases.postgres_url(layout),
         "REDIS_URL": operator("REDIS_URL") or databases.redis_url(layout),

@@ -64,9 +64,7 @@ def worker(settings: Mapping[str, str]) -> Program:
 
     Work for no host in particular stays on the first, since a host that is cut off would take it along.
     """
-    queues = (
-        f"--queues=host.{settings.get('ROOST_HOST_NAME', 'local')}{'' if 'ROOST_JOINED' in settings else ',celery'}"
-    )
+    queues = f"--queues=host.{settings['ROOST_HOST_NAME']}{'' if 'ROOST_JOINED' in settings else ',celery'}"
     pool = ["--pool=threads", f"--concurrency={WORKER_THREADS}"]
     alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]  # workers have nothing to tell each other
     env = {**settings, "C_FORCE_ROOT": "1", "CELERY_SKIP_CHECKS": "1"}

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 from machines import artifacts, store
 from machines.layout import FORMAT, Layout
-from roost.host import cluster, databases, environment, folders, services
+from roost.host import cluster, databases, environment, folders, installation, services
 from roost.host.console import say, step
 from roost.host.errors import HostError
 from roost.host.supervisor import Supervisor
@@ -102,7 +102,7 @@ def _supervise(supervisor: Supervisor, reloading: threading.Event) -> None:
 
 
 @contextlib.contextmanager
-def databases_only(layout: Layout, *, restoring: bool = False) -> Iterator[dict[str, str]]:
+def databases_only(layout: Layout, *, restoring: bool = False, adopting: bool = False) -> Iterator[dict[str, str]]:
     """Start only the databases and the store, for a job on a stopped Roost's data folder. Yields the settings."""
     with _sole_owner(layout), contextlib.ExitStack() as undo:
         _check_format(layout, restoring=restoring)
@@ -114,7 +114,23 @@ def databases_only(layout: Layout, *, restoring: bool = False) -> Iterator[dict[
         settings = environment.for_django(layout, "http://localhost")
         databases.start(layout, supervisor, settings["DATABASE_URL"], settings["REDIS_URL"])
         store.ensure(layout)
+        if restoring:
+            installation.require_restored_pair(layout, settings)
+        elif not adopting:
+            installation.require_pair(layout, settings)
         yield settings
+        if restoring:  # the backup may be from before the id
+            installation.bind(layout, settings)
+
+
+def adopt(layout: Layout) -> None:
+    if not layout.secrets.exists():
+        raise HostError(f"Roost has never been started in {layout.data_dir}. Give the --data-dir of `roost up`.")
+    if cluster.has_joined(layout):
+        raise HostError("This host has joined another, and can only use that one's database.")
+    with databases_only(layout, adopting=True) as settings:
+        installation.adopt(layout, settings)
+    say(f"{layout.data_dir} and the database are now a pair. Run: roost up --data-dir {layout.data_dir}")
 
 
 def is_running(layout: Layout) -> bool:
@@ -140,14 +156,17 @@ def _free_ssh_port(web: Listener, wanted: int | None) -> int:
 
 
 def _start(layout: Layout, supervisor: Supervisor, listener: Listener, settings: dict[str, str]) -> None:
-    environment.announce(layout, settings)
     joined = cluster.has_joined(layout)
     with step("Connecting to the first host" if joined else "Starting PostgreSQL and Redis"):
         if joined:
             cluster.start_peer_gateway(layout, supervisor, settings)
         databases.start(layout, supervisor, settings["DATABASE_URL"], settings["REDIS_URL"], joined=joined)
-    with step("Preparing the guest kernel, tools and images") as progress:
+    with step("Checking that the data folder and the database belong together"):
         store.ensure(layout)
+        installation.require_pair(layout, settings)
+        installation.bind(layout, settings)
+    environment.announce(layout, settings)
+    with step("Preparing the guest kernel, tools and images") as progress:
         artifacts.ensure(layout, progress)
     supervisor.start(services.relay(layout))
     supervisor.start(services.egress(layout))

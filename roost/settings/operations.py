@@ -1,4 +1,4 @@
-"""Serving behind a proxy that ends TLS, monitoring and clearing up."""
+"""Serving behind a proxy that ends TLS, and monitoring."""
 
 from roost.settings.base import ROOST_URL, env
 
@@ -12,4 +12,3 @@ if ROOST_URL.startswith("https:"):
 SILENCED_SYSTEM_CHECKS = ["security.W021"]  # HSTS preloading binds a whole domain for good: its owner's choice
 
 ROOST_METRICS_TOKEN = env.str("ROOST_METRICS_TOKEN", "").strip()
-ROOST_KEEP_ORPHANS_S = env.int("ROOST_KEEP_ORPHANS_S", 7 * 86400)

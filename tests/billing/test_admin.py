@@ -12,7 +12,7 @@ from billing.models import Account, Plan, Rate
 from roost.admin import site
 from roost.api import api
 from tests.billing import used, utc
-from workspaces.models import Host, Volume, Workspace
+from workspaces.models import Host, UnknownFile, Volume, Workspace
 
 
 @pytest.fixture
@@ -25,6 +25,7 @@ def panels(admin, owner):
     owned = {"team": owner.team, "name": "box", "host": Host.objects.create(name="one", cpu=2, memory_mib=4096)}
     Workspace.objects.create(cpu=1, memory_mib=128, disk_gib=1, env={"TOKEN": "hunter2"}, **owned)
     Volume.objects.create(size_gib=1, **owned)
+    UnknownFile.objects.create(host=owned["host"], kind="disk", name="x", size_bytes=1, modified_at=utc(2025, 1, 1))
     return {panel: model.objects.first() for model, panel in site._registry.items()}
 
 

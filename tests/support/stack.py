@@ -134,10 +134,15 @@ class Stack:
     def pid(self, name):
         return int((folders.pid_folder(self.layout) / f"{name}.pid").read_text())
 
-    def roost(self, *arguments):
+    def roost(self, *arguments, env=None):
         """Run a `roost` command to its end, in the stack's environment."""
         return subprocess.run(
-            [*self._roost, *arguments], env=self._environ, cwd=self.cwd, capture_output=True, text=True, timeout=300
+            [*self._roost, *arguments],
+            env=self._environ | (env or {}),
+            cwd=self.cwd,
+            capture_output=True,
+            text=True,
+            timeout=300,
         )
 
     def manage(self, *arguments):

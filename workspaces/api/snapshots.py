@@ -21,7 +21,7 @@ from workspaces.snapshots.schemas import ForkIn, RestoreIn, SnapshotIn, Snapshot
 
 router = Router(tags=["snapshots"])
 
-ForkKey = Annotated[str, Header(alias="Idempotency-Key", max_length=250, pattern="^[ -~]*$")]
+Key = Annotated[str, Header(alias="Idempotency-Key", max_length=250, pattern="^[ -~]*$")]
 
 
 class SnapshotFilters(Schema):
@@ -64,13 +64,15 @@ async def list_workspace_snapshots(request: ApiRequest, id: Text, paging: Query[
 
 
 @router.post("/workspaces/{id}/restore", response=WorkspaceOut)
-async def restore_workspace(request: ApiRequest, id: Text, body: RestoreIn, wait: bool = True) -> WorkspaceOut:
+async def restore_workspace(
+    request: ApiRequest, id: Text, body: RestoreIn, wait: bool = True, key: Key = ""
+) -> WorkspaceOut:
     """Put a workspace back as it was at a snapshot.
 
-    All that has happened since the snapshot is lost, on its volumes too unless `volumes` is `keep`.
+    Its volumes go back too, unless `volumes` is `keep`. What is replaced is kept in the snapshot `undo_snapshot_id`.
     """
     workspace = await db(access.workspace, request.auth, id, "write")
-    return await reply(await db(restoring.restore, request.auth, workspace, body), wait)
+    return await reply(await db(restoring.restore, request.auth, workspace, body, key), wait)
 
 
 @router.post("/workspaces/{id}/fork", response=Children)
@@ -80,7 +82,7 @@ async def fork_workspace(
     body: ForkIn | None = None,
     wait: bool = True,
     queue_s: capacity.QueueSeconds = 0,
-    key: ForkKey = "",
+    key: Key = "",
 ) -> dict[str, Any]:
     """Fork a workspace into running children.
 
@@ -110,10 +112,15 @@ async def list_volume_snapshots(request: ApiRequest, id: Text, paging: Query[Pag
 
 
 @router.post("/volumes/{id}/restore", response=VolumeOut)
-async def restore_volume(request: ApiRequest, id: Text, body: VolumeRestoreIn, wait: bool = True) -> VolumeOut:
-    """Put a volume back as it was at a snapshot. The volume must be detached, or its workspace stopped."""
+async def restore_volume(
+    request: ApiRequest, id: Text, body: VolumeRestoreIn, wait: bool = True, key: Key = ""
+) -> VolumeOut:
+    """Put a volume back as it was at a snapshot. The volume must be detached, or its workspace stopped.
+
+    What is replaced is kept in the snapshot `undo_snapshot_id`.
+    """
     volume = await db(access.volume, request.auth, id, "write")
-    asked = await db(restoring.restore_volume, request.auth, volume, body)
+    asked = await db(restoring.restore_volume, request.auth, volume, body, key)
     return await db(representations.volume, await waiting.volume_settled(asked) if wait else asked)
 
 

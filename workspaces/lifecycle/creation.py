@@ -105,13 +105,17 @@ def made_earlier(caller: Caller, key: str, digest: str) -> Workspace | None:
     """Find what an earlier request with this key made, and mark it as `repeated`. Call it under the team's lock."""
     rows = Workspace.objects.filter(PRESENT, team=caller.team, idempotency_key=key).select_related("host")
     earlier = rows.first()
-    if earlier and earlier.request_digest != digest:
-        message = "This Idempotency-Key was used for a different request. Send the same body, or a new key."
-        raise Conflict(message, code="idempotency_conflict")
+    require_same_request(earlier, digest)
     if earlier:
         earlier.repeated = True
         earlier.save(update_fields=["repeated"])
     return earlier
+
+
+def require_same_request(earlier: Workspace | Snapshot | None, digest: str) -> None:
+    if earlier and earlier.request_digest != digest:
+        message = "This Idempotency-Key was used for a different request. Send the same body, or a new key."
+        raise Conflict(message, code="idempotency_conflict")
 
 
 @transaction.atomic

@@ -2,10 +2,11 @@ from workspaces.models.backups import BackupRun
 from workspaces.models.commands import CommandRecord
 from workspaces.models.copies import Copy
 from workspaces.models.hosts import Host, JoinToken
-from workspaces.models.images import Image, ImageBuild, ImageBuildOutput, Upload, UploadChunk
+from workspaces.models.images import Image, ImageBuild, ImageBuildOutput, ImageKey, Upload, UploadChunk
 from workspaces.models.pools import Pool, Spare
 from workspaces.models.setups import Dotfiles, Setup
 from workspaces.models.snapshots import Snapshot
+from workspaces.models.unknown_files import UnknownFile
 from workspaces.models.volumes import Attachment, Volume
 from workspaces.models.workspaces import Event, KeepAwake, Workspace
 
@@ -20,12 +21,14 @@ __all__ = [
     "Image",
     "ImageBuild",
     "ImageBuildOutput",
+    "ImageKey",
     "JoinToken",
     "KeepAwake",
     "Pool",
     "Setup",
     "Snapshot",
     "Spare",
+    "UnknownFile",
     "Upload",
     "UploadChunk",
     "Volume",

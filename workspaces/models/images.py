@@ -46,6 +46,15 @@ class Image(models.Model):
         return self.team_id is None
 
 
+class ImageKey(models.Model):
+    """A key under which this installation has stored an image. It tells a deleted image from one that is unknown."""
+
+    key = models.CharField(max_length=200, primary_key=True)
+
+    def __str__(self) -> str:
+        return self.key
+
+
 class ImageBuild(Owned):
     """One attempt to pull, import or build an image. The image of its name changes only if it succeeds."""
 

@@ -25,6 +25,10 @@ class Snapshot(Owned):
     reason = models.TextField(blank=True, help_text="Why it failed, or why it has no memory")
     due = models.BooleanField(default=True, help_text="Its files are still to be written")
     scheduled = models.BooleanField(default=False)
+    expires_at = models.DateTimeField(null=True, blank=True, help_text="Set only on one that undoes a restore")
+    repeats = models.BooleanField(default=False, help_text="Its restore may have been a retry of the one before")
+    idempotency_key = models.CharField(max_length=255, blank=True, help_text="Of its restore")
+    request_digest = models.CharField(max_length=64, blank=True, help_text="Of its restore")
     memory = models.BooleanField(default=False, help_text="While it is due, whether memory is wanted")
     size_bytes = models.BigIntegerField(default=0, help_text="Allocated, counting the blocks that it shares")
     settings = models.JSONField(default=dict, help_text="The workspace's image, hardware and settings, by field")
@@ -35,8 +39,15 @@ class Snapshot(Owned):
             models.Index(fields=["team", "-created_at", "-id"], condition=PRESENT, name="snapshots_of_team"),
             models.Index(fields=["host", "state"], name="snapshots_of_host"),
             models.Index(fields=["host"], condition=Q(due=True), name="snapshots_due"),
+            models.Index(
+                fields=["expires_at"], condition=Q(expires_at__isnull=False, state="ready"), name="snapshots_expiring"
+            ),
         ]
         constraints = [models.CheckConstraint(condition=Q(workspace=None) ^ Q(volume=None), name="one_snapshot_source")]
+
+    @property
+    def undo(self) -> bool:
+        return self.expires_at is not None
 
     @property
     def source(self) -> Owned:

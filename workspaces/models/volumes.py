@@ -29,6 +29,10 @@ class Volume(Owned):
     source = models.ForeignKey("Snapshot", models.PROTECT, null=True, blank=True, related_name="awaiting_volumes")
     """The snapshot that its file is to be copied from."""
     source_disk = models.UUIDField(null=True, blank=True, help_text="Which of the snapshot's volumes")
+    undo_snapshot = models.ForeignKey(
+        "Snapshot", models.PROTECT, null=True, blank=True, related_name="+", db_index=False
+    )
+    """What its last restore replaced, for as long as that is kept."""
     snapshot_schedule = models.JSONField(null=True, blank=True, help_text="every_s and keep")
     next_snapshot_at = models.DateTimeField(null=True, blank=True, db_index=True)
     schedule_error = models.TextField(blank=True)

@@ -82,6 +82,10 @@ class Workspace(Owned):
     source = models.ForeignKey("Snapshot", models.PROTECT, null=True, blank=True, related_name="awaiting_workspaces")
     """The snapshot whose disks and memory its next start takes."""
     restores_volumes = models.BooleanField(default=False, help_text="Its volumes go back to `source` too")
+    undo_snapshot = models.ForeignKey(
+        "Snapshot", models.PROTECT, null=True, blank=True, related_name="+", db_index=False
+    )
+    """What its last restore replaced, for as long as that is kept."""
     copying = models.BooleanField(default=False, help_text="A snapshot of it is due")
 
     idempotency_key = models.CharField(max_length=255, blank=True)

@@ -16,7 +16,7 @@ from common.errors import Conflict, Invalid
 from machines.disks import GIB
 from workspaces import access
 from workspaces.lifecycle.states import GONE
-from workspaces.models import Snapshot
+from workspaces.models import Snapshot, Volume, Workspace
 from workspaces.models.owned import Owned
 from workspaces.models.workspaces import HARDWARE, PRESENT
 
@@ -71,7 +71,7 @@ def locked(snapshot: Snapshot) -> Iterator[None]:
 
 def save(snapshot: Snapshot) -> None:
     if snapshot.state in (Snapshot.State.CREATING, Snapshot.State.READY):
-        quota.reserve(snapshot.subject, quota.Claim(snapshots=1))
+        quota.reserve(snapshot.subject, quota.Claim(snapshots=int(not snapshot.undo)))
     else:
         quota.release(snapshot.id)
     snapshot.meter_storage(-(-snapshot.size_bytes // GIB) * (snapshot.state == Snapshot.State.READY))
@@ -85,4 +85,7 @@ def discard(snapshot: Snapshot) -> None:
     with locked(snapshot):
         if snapshot.state not in GONE:
             snapshot.state = Snapshot.State.DELETING
+            if snapshot.undo:
+                sources = Workspace.objects if snapshot.workspace_id else Volume.objects
+                sources.filter(pk=snapshot.source.pk, undo_snapshot=snapshot).update(undo_snapshot=None)
             wake(ADVANCE, snapshot.id, host=snapshot.host.name)

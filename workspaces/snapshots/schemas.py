@@ -61,6 +61,8 @@ class SnapshotOut(Out):
     volume: UUID | None
     memory: bool = Field(description="Whether it has processes too. If not, it is disk-only")
     scheduled: bool
+    undo: bool = Field(description="Roost took it just before a restore. Restoring it undoes that")
+    expires_at: datetime | None = Field(description="When an undo snapshot is deleted")
     runtime: str | None = None
     image: str | None = None
     cpu: int | None = None
@@ -76,4 +78,6 @@ class SnapshotOut(Out):
         own = {
             name: getattr(row, name) for name in cls.model_fields.keys() - {"workspace", "volume"} & vars(row).keys()
         }
-        return cls(**row.settings | own, workspace=row.workspace_id, volume=row.volume_id, volumes=row.disks)
+        return cls(
+            **row.settings | own, undo=row.undo, workspace=row.workspace_id, volume=row.volume_id, volumes=row.disks
+        )

@@ -1,6 +1,7 @@
 """Asking for snapshots, and deleting them. Each function returns at once; the `async` ones wait for the worker."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 
@@ -27,7 +28,7 @@ def take(caller: Caller, workspace: Workspace, wanted: SnapshotIn) -> Snapshot:
     """Ask for a snapshot of a workspace in any state, with its volumes. One that sleeps is not woken."""
     caller.require("write")
     with changing(workspace, caller) as change:
-        snapshot = order(change, _new(caller, change.workspace, wanted))
+        snapshot = order(change, new(caller, change.workspace, wanted))
         change.note("snapshot", snapshot.name)
         audit.record(caller, "snapshot.create", snapshot.name, id=snapshot.id, workspace=workspace.name)
     return snapshot
@@ -47,7 +48,7 @@ def order(change: Change, snapshot: Snapshot) -> Snapshot:
     capacity.require_disk_room(workspace.host)
     attached = workspace.attachments.select_related("volume").exclude(state=Attachment.State.DETACHING)
     snapshot.settings = {name: getattr(workspace, name) for name in records.SETTINGS}
-    snapshot.disks = [_disk(each.volume) | {"path": each.path, "read_only": each.read_only} for each in attached]
+    snapshot.disks = disks_of(attached)
     records.save(snapshot)
     workspace.copying = True
     return snapshot
@@ -64,8 +65,8 @@ def take_of_volume(caller: Caller | None, volume: Volume, wanted: SnapshotIn) ->
         if volume.state != Volume.State.READY:
             raise Conflict(f"The volume is {volume.state}. Take a snapshot once it is ready.", code="volume_not_ready")
         capacity.require_disk_room(volume.host)
-        snapshot = _new(caller, volume, wanted)
-        snapshot.disks, snapshot.scheduled = [_disk(volume)], caller is None
+        snapshot = new(caller, volume, wanted)
+        snapshot.disks, snapshot.scheduled = [disk_of(volume)], caller is None
         records.save(snapshot)
         wake(records.ADVANCE, snapshot.id, host=volume.host.name)
         if caller:
@@ -103,7 +104,7 @@ async def removed(asked: Snapshot) -> None:
         await waiting.until(asked, lambda row: row.state == Snapshot.State.DELETED)
 
 
-def _new(caller: Caller | None, source: Owned, wanted: SnapshotIn) -> Snapshot:
+def new(caller: Caller | None, source: Owned, wanted: SnapshotIn) -> Snapshot:
     snapshot = Snapshot(team_id=source.team_id, host=source.host, labels=source.labels | wanted.labels)
     snapshot.memory = wanted.memory and source.kind == "workspace"
     setattr(snapshot, source.kind, source)
@@ -118,5 +119,9 @@ def _new(caller: Caller | None, source: Owned, wanted: SnapshotIn) -> Snapshot:
     return snapshot
 
 
-def _disk(volume: Volume) -> dict[str, Any]:
+def disks_of(attached: Iterable[Attachment]) -> list[dict[str, Any]]:
+    return [disk_of(each.volume) | {"path": each.path, "read_only": each.read_only} for each in attached]
+
+
+def disk_of(volume: Volume) -> dict[str, Any]:
     return {"id": str(volume.id), "name": volume.name, "size_gib": volume.size_gib, "family": volume.family}

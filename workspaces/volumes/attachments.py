@@ -20,6 +20,9 @@ def attach(caller: Caller, workspace: Workspace, volume: Volume, mount: MountIn,
         workspace = change.workspace
         same = workspace.attachments.filter(volume=volume, path=mount.path, read_only=mount.read_only)
         if not same.exclude(state=Attachment.State.DETACHING).exists():
+            if workspace.source_id and workspace.undo_snapshot_id:  # it would go back with no copy of it kept
+                message = "A restore of the workspace is unfinished. Wait for it, or start the workspace to finish it."
+                raise Conflict(message, code="restore_in_progress", retry_after_s=1)
             attachment = add(workspace, volume, mount)
             _put_into_force(caller, change, "attach", attachment, restart)
             if workspace.state == State.STOPPED:

@@ -31,6 +31,7 @@ def archive(workspace: Workspace) -> None:
 
 
 def unarchive(workspace: Workspace) -> None:
+    transfers.require_copy(workspace)
     runtime_of(workspace).destroy(str(workspace.id))  # what an earlier stay or attempt has left
     transfers.load_machine(workspace)
     for attachment in Mounts(workspace).after:

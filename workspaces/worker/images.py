@@ -29,13 +29,13 @@ from machines.images.build_guest import BuildGuest
 from machines.images.builder import Builder
 from machines.images.dockerfile import Instruction
 from machines.images.errors import ImageError
-from machines.images.job import Job, excluding_collection
+from machines.images.job import Job
 from machines.images.records import Config, Record
 from machines.images.references import Reference
 from networking import policies, sealing
 from workspaces.hosts import slots
 from workspaces.images import builds, catalog, uploads
-from workspaces.models import Host, Image, ImageBuild, Workspace
+from workspaces.models import Image, ImageBuild, ImageKey, Workspace
 from workspaces.models.workspaces import PRESENT
 from workspaces.worker import replication
 from workspaces.worker.lease import leased
@@ -67,9 +67,21 @@ def collect() -> None:
     for job_id in collection.job_ids(settings.LAYOUT):
         with guarded(job_id), leased(UUID(job_id)) as abandoned:
             if abandoned:
-                collection.discard_job(settings.LAYOUT, job_id)
-    if _is_our_store():
-        collection.collect(settings.LAYOUT, _needed)
+                _discard(job_id)
+    collection.collect(settings.LAYOUT, _needed)
+
+
+def unknown_keys() -> set[str]:
+    """The stored images that the database has never heard of. An uploaded one cannot be fetched again, so they stay."""
+    keys = collection.unpinned(settings.LAYOUT)  # first: a job records its keys before it gives up its pins
+    keys -= set(ImageKey.objects.filter(key__in=keys).values_list("key", flat=True))
+    return keys - set(Image.objects.filter(key__in=keys).values_list("key", flat=True))
+
+
+def release_unknown(key: str) -> None:
+    """Let an unknown image go the way of any other that nothing needs."""
+    _remember({key})
+    collect()
 
 
 def abandon_all(reason: str) -> None:
@@ -79,7 +91,7 @@ def abandon_all(reason: str) -> None:
             builds.end(build, State.CANCELLED, "cancelled", reason)
     for job_id in collection.job_ids(settings.LAYOUT):
         with leased(UUID(job_id), wait=True):
-            collection.discard_job(settings.LAYOUT, job_id)
+            _discard(job_id)
 
 
 def tidy() -> float:
@@ -97,18 +109,13 @@ def resume() -> float:
     return 2
 
 
-def _is_our_store() -> bool:
-    """Whether the store's images belong to this database.
+def _discard(job_id: str) -> None:
+    _remember(collection.pinned_by(settings.LAYOUT, job_id))
+    collection.discard_job(settings.LAYOUT, job_id)
 
-    Under a wrong DATABASE_URL every image would look unused, and an uploaded one cannot be fetched again.
-    """
-    note, host_id = settings.LAYOUT.store / "image-owner.json", str(Host.objects.get(name=settings.ROOST_HOST_NAME).id)
-    with excluding_collection(settings.LAYOUT):
-        if not note.exists():
-            store.write_json(note, {"host": host_id})
-    if not (ours := store.read_json(note) == {"host": host_id}):
-        log.warning("No image is collected: they were made under another database or host name. Else remove %s", note)
-    return ours
+
+def _remember(keys: set[str]) -> None:
+    ImageKey.objects.bulk_create([ImageKey(key) for key in sorted(keys)], ignore_conflicts=True)
 
 
 def _needed() -> tuple[set[str], set[str]]:
@@ -116,7 +123,8 @@ def _needed() -> tuple[set[str], set[str]]:
     recent = ImageBuild.objects.filter(Q(ended_at=None) | Q(ended_at__gt=timezone.now() - UNFINISHED_KEPT))
     for rows in (Image.objects, recent) if store.has_room(settings.LAYOUT, store.RESERVE_BYTES) else (Image.objects,):
         whole.update(*rows.exclude(needs=[]).values_list("needs", flat=True))
-    return whole, set(Workspace.objects.filter(PRESENT).values_list("image_key", flat=True).distinct())
+    in_use = Workspace.objects.filter(PRESENT).values_list("image_key", flat=True).distinct()
+    return whole, {*in_use, *unknown_keys()}
 
 
 def _drain() -> None:
@@ -156,7 +164,7 @@ def _take_next(slot: int) -> bool:
 def _carry_out(build: ImageBuild, slot: int) -> None:
     job, order = _job_of(build), build.order
     try:
-        collection.discard_job(job.layout, job.id)
+        _discard(job.id)
         _begin(build)
         with _reporting(build, job):
             made = _make(build, order, job, slot)
@@ -176,7 +184,7 @@ def _carry_out(build: ImageBuild, slot: int) -> None:
         reason = str(error) if known else "Roost itself failed. The operator's log has the cause."
         _fail(build, job, builds.PLATFORM_FAULT, reason)
     finally:
-        collection.discard_job(job.layout, job.id)
+        _discard(job.id)
 
 
 def _job_of(build: ImageBuild) -> Job:

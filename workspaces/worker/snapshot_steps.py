@@ -18,7 +18,7 @@ from workspaces.lifecycle.transitions import changing
 from workspaces.models import Snapshot, Workspace
 from workspaces.models.snapshots import UNUSED
 from workspaces.snapshots import records, schedule
-from workspaces.worker import replication
+from workspaces.worker import replication, snapshot_files
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, set_up, spec_of, status_of
 from workspaces.worker.mounts import Mounts
@@ -37,8 +37,8 @@ def advance(snapshot_id: UUID) -> None:
             with leased(snapshot.volume.id, wait=True), _reporting(snapshot):
                 for attachment in snapshot.volume.attachments.filter(read_only=False):
                     _flush(attachment.workspace)
-                _copy_volumes(snapshot)
-                store.sync(_folder(snapshot).parent)
+                snapshot_files.copy_volumes(snapshot)
+                store.sync(snapshot_files.folder_of(snapshot).parent)
                 # A first attachment since the request may have let a guest's kernel write what was just copied.
                 snapshot.volume.refresh_from_db()
                 disks = [snapshot.disks[0] | {"family": snapshot.volume.family}]
@@ -46,7 +46,7 @@ def advance(snapshot_id: UUID) -> None:
             if snapshot.scheduled:
                 schedule.prune(snapshot)
         if Snapshot.objects.filter(UNUSED, pk=snapshot_id).exists():
-            _remove_files(snapshot)
+            snapshot_files.remove(snapshot)
             with records.locked(snapshot):
                 snapshot.state = Snapshot.State.DELETED
 
@@ -69,7 +69,7 @@ def _copy(workspace: Workspace, snapshot: Snapshot) -> None:
     runtime, spec = runtime_of(workspace), spec_of(workspace, Mounts(workspace).before)
     if workspace.source_id or not settings.LAYOUT.machine(spec.id).exists():
         raise MachineError("The workspace had not started yet.")
-    _remove_files(snapshot)
+    snapshot_files.remove(snapshot)
     with ExitStack() as held:
         interrupted = _marker(snapshot).exists() and workspace.state in (State.RUNNING, State.STOPPING, State.DELETING)
         if interrupted or status_of(workspace) == Status.RUNNING:
@@ -79,11 +79,11 @@ def _copy(workspace: Workspace, snapshot: Snapshot) -> None:
                 runtime.start(spec)
             agent_of(workspace).call_retrying("quiesce", None, lambda: status_of(workspace) == Status.RUNNING)
             held.enter_context(runtime.paused(spec))
-        has_memory = runtime.copy(spec, _folder(snapshot))
-        _copy_volumes(snapshot)
+        has_memory = runtime.copy(spec, snapshot_files.folder_of(snapshot))
+        snapshot_files.copy_volumes(snapshot)
     if not snapshot.memory:
         snapshot.reason = "Disk only, as was asked."
-        for file in machine_files(_folder(snapshot)):
+        for file in machine_files(snapshot_files.folder_of(snapshot)):
             if file.name != "root.img":
                 file.unlink()
     elif not has_memory:
@@ -117,13 +117,6 @@ def _flush(workspace: Workspace) -> None:
             runtime_of(workspace).flush(spec_of(workspace, Mounts(workspace).all))
 
 
-def _copy_volumes(snapshot: Snapshot) -> None:
-    for disk in snapshot.disks:
-        _folder(snapshot).mkdir(exist_ok=True)
-        with store.building(settings.LAYOUT.snapshot_volume(str(snapshot.id), disk["id"])) as draft:
-            store.clone(settings.LAYOUT.volume(disk["id"]), draft)
-
-
 @contextmanager
 def _reporting(snapshot: Snapshot) -> Iterator[None]:
     outcome = Snapshot.State.READY
@@ -136,9 +129,8 @@ def _reporting(snapshot: Snapshot) -> Iterator[None]:
         log.error("The snapshot %s failed: %s", snapshot.id, error, exc_info=not known)
         outcome, snapshot.memory = Snapshot.State.FAILED, False
         snapshot.reason = f"The copy failed. {error if known else 'The log of the worker has the cause.'}"
-        _remove_files(snapshot)
-    files = _folder(snapshot).glob("*")
-    found = (False, snapshot.memory, snapshot.reason, sum(file.stat().st_blocks * 512 for file in files))
+        snapshot_files.remove(snapshot)
+    found = (False, snapshot.memory, snapshot.reason, snapshot_files.size_bytes(snapshot))
     with records.locked(snapshot):
         snapshot.due, snapshot.memory, snapshot.reason, snapshot.size_bytes = found
         if snapshot.state == Snapshot.State.CREATING:
@@ -147,15 +139,5 @@ def _reporting(snapshot: Snapshot) -> Iterator[None]:
             replication.record(snapshot.archive_key)
 
 
-def _folder(snapshot: Snapshot) -> Path:
-    return settings.LAYOUT.snapshot(str(snapshot.id))
-
-
-def _remove_files(snapshot: Snapshot) -> None:
-    store.remove(_folder(snapshot))
-    store.remove(store.draft_of(_folder(snapshot)))
-
-
 def _marker(snapshot: Snapshot) -> Path:
-    """The file that exists while the guest may be paused for the snapshot."""
-    return settings.LAYOUT.snapshot(f".{snapshot.id}.pausing")
+    return settings.LAYOUT.pause_marker(str(snapshot.id))

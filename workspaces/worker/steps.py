@@ -21,6 +21,7 @@ from workspaces.lifecycle.states import ARCHIVE_FAILED, Memory, State
 from workspaces.lifecycle.transitions import Change
 from workspaces.models import Setup, Volume, Workspace
 from workspaces.models.workspaces import PENDING
+from workspaces.snapshots import undo
 from workspaces.volumes import volumes
 from workspaces.worker import archive_steps, revisions, snapshot_steps, starts, transfers, unpacking
 from workspaces.worker.lease import leased
@@ -159,6 +160,7 @@ def _delete(workspace: Workspace) -> None:
     if workspace.source_id:
         unpacking.release(workspace)
     with reporting(workspace) as change:
+        undo.call_off(change.workspace)
         workspace.attachments.all().delete()
         for copy in (each.volume for each in mounts.all if each.deletes_volume and each.state != each.State.DETACHING):
             with volumes.locked(copy):

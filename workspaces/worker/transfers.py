@@ -30,6 +30,12 @@ def require_archive(row: Owned) -> None:
     bucket().names(row.archive_key)
 
 
+def require_copy(row: Owned) -> None:
+    """Raise if the archive lacks files that the row says it has. Then what this host has may be the only copy."""
+    if row.in_archive and not archive.exists(bucket(), row.archive_key):
+        raise MachineError(f"The archive store has no {row.archive_key}. Ask the operator to restore it.")
+
+
 def save_machine(workspace: Workspace) -> None:
     """Send a workspace's files to the archive store.
 
@@ -111,6 +117,7 @@ def _send_volume(volume: Volume) -> None:
 
 def _fetch_volume(volume: Volume) -> None:
     file = settings.LAYOUT.volume(str(volume.id))
+    require_copy(volume)
     store.remove(file)  # what an earlier stay has left
     archive.load(bucket(), volume.archive_key, file)
     with volumes.locked(volume):

@@ -10,8 +10,8 @@ from machines.errors import MachineError
 from workspaces import network
 from workspaces.models import Attachment, Snapshot, Workspace
 from workspaces.models.workspaces import HARDWARE
-from workspaces.snapshots import records
-from workspaces.worker import replication
+from workspaces.snapshots import records, undo
+from workspaces.worker import replication, undo_steps
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, spec_of
 from workspaces.worker.mounts import Mounts
@@ -27,8 +27,13 @@ def unpack(workspace: Workspace, snapshot: Snapshot) -> str:
             raise MachineError(
                 f"The snapshot {snapshot} has lost its files." if snapshot.size_bytes else snapshot.reason
             )
-    except MachineError:
-        if layout.machine(spec.id).exists():  # it can still start from its own disks
+        if undo.untaken(workspace):
+            mounts.prepare(grow=False)
+            undo_steps.keep_workspace(workspace, mounts.before, mounts.after)
+    except MachineError as error:
+        if undo.untaken(workspace):
+            undo_steps.call_off(workspace, error)
+        elif layout.machine(spec.id).exists():  # it can still start from its own disks
             release(workspace)
         raise
     if layout.machine(spec.id).exists():

@@ -11,9 +11,9 @@ from machines import disks, loop, store
 from machines.errors import MachineError
 from workspaces.lifecycle.states import State
 from workspaces.models import Volume
-from workspaces.snapshots import records
+from workspaces.snapshots import records, undo
 from workspaces.volumes import volumes
-from workspaces.worker import replication, transfers
+from workspaces.worker import replication, transfers, undo_steps
 from workspaces.worker.lease import leased
 
 
@@ -48,6 +48,7 @@ def shape(volume: Volume) -> None:
             if volume.source_id and volume.state == Volume.State.CREATING:
                 replication.fetch(f"snapshots/{volume.source_id}")
                 with loop.locked(file) if file.exists() else nullcontext(), store.building(file) as draft:
+                    undo_steps.keep_volume(volume)
                     store.clone(settings.LAYOUT.snapshot_volume(str(volume.source_id), str(volume.source_disk)), draft)
             disks.create_volume(file, volume.size_gib)
             disks.grow(file, volume.size_gib)
@@ -60,7 +61,8 @@ def reporting(volume: Volume) -> Iterator[None]:
     try:
         yield
     except (MachineError, OSError) as error:
-        size_gib, reason = volume.actual_gib, f"Could not give the volume {volume.size_gib} GiB: {error}"
+        what = "fill the volume from its snapshot" if volume.source_id else f"give the volume {volume.size_gib} GiB"
+        size_gib, reason = volume.actual_gib, f"Could not {what}: {error}"
     with volumes.locked(volume):
         if volume.state in (Volume.State.CREATING, Volume.State.GROWING):
             volume.state = Volume.State.READY if size_gib else Volume.State.FAILED
@@ -73,6 +75,7 @@ def _release_source(volume: Volume) -> None:
     if volume.source_id:
         wake(records.ADVANCE, volume.source_id, host=volume.host.name)
         volume.source = None
+        undo.call_off(volume)
 
 
 def _may_be_mounted(volume: Volume) -> bool:

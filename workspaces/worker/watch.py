@@ -30,7 +30,7 @@ from workspaces.models.snapshots import UNUSED
 from workspaces.models.workspaces import PENDING
 from workspaces.snapshots import records
 from workspaces.volumes import volumes
-from workspaces.worker import heartbeat, idleness, images, orphans, replication, seeds, setup, spares
+from workspaces.worker import heartbeat, idleness, images, orphans, replication, seeds, setup, spares, stray_files
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, status_of
 
@@ -92,7 +92,7 @@ class Watch:
         here = Workspace.objects.filter(host=host)
         jobs: _Jobs = {("network",): _sweep_network}
         jobs |= {("builds",): images.resume, ("images",): images.tidy, ("spares",): spares.refill}
-        jobs |= {("stray guests",): orphans.end_guests, ("stray files",): orphans.remove_files}
+        jobs |= {("stray guests",): orphans.end_guests, ("stray files",): stray_files.sweep}
         jobs |= {("copies",): replication.tidy, ("seeds",): seeds.uncache_unused}
         for workspace in here.filter(_LIVE).only(*_WATCHED):
             with guarded(workspace):

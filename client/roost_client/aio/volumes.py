@@ -8,7 +8,7 @@ from roost_client.aio.api import AsyncRoutes
 from roost_client.aio.snapshots import AsyncSnapshotSource
 from roost_client.models import SnapshotInfo, VolumeInfo
 from roost_client.options import Labels
-from roost_client.wire import id_of, selectors
+from roost_client.wire import id_of, new_id, selectors
 
 
 class AsyncVolume(AsyncSnapshotSource, VolumeInfo):
@@ -24,9 +24,10 @@ class AsyncVolume(AsyncSnapshotSource, VolumeInfo):
         self.raw = await self._api.call("PATCH", self._path, changes)
         return self
 
-    async def restore(self, snapshot: str | SnapshotInfo) -> Self:
-        """Put its files back to a snapshot."""
-        self.raw = await self._api.call("POST", f"{self._path}/restore", {"snapshot": id_of(snapshot)})
+    async def restore(self, snapshot: str | SnapshotInfo, *, idempotency_key: str | None = None) -> Self:
+        """Put its files back to a snapshot. To undo that, restore its `undo_snapshot_id`."""
+        body, key = {"snapshot": id_of(snapshot)}, idempotency_key or new_id()
+        self.raw = await self._api.call("POST", f"{self._path}/restore", body, key=key)
         return self
 
     async def delete(self) -> None:

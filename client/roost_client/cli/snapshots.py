@@ -53,10 +53,12 @@ def ls(workspace: str | None, as_json: bool) -> None:
 @options.as_json
 def restore(workspace: str, name: str, keep_volumes: bool, yes: bool, as_json: bool) -> None:
     """Put a workspace back to a snapshot."""
-    options.confirm(f"Lose all that has happened in {workspace} since {name}?", yes)
+    options.confirm(f"Replace all that has happened in {workspace} since {name}?", yes)
     with output.working(f"Restoring {workspace}"):
         restored = connect().workspaces.ref(workspace).restore(name, keep_volumes=keep_volumes)
     output.show(restored, workspaces.COLUMNS, as_json)
+    if restored.undo_snapshot_id and not as_json:
+        click.echo(output.plain(f"To undo: roost snapshot restore {restored.id} {restored.undo_snapshot_id}"), err=True)
 
 
 @snapshot.command()

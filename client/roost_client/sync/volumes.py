@@ -9,7 +9,7 @@ from roost_client.models import SnapshotInfo, VolumeInfo
 from roost_client.options import Labels
 from roost_client.sync.api import Routes
 from roost_client.sync.snapshots import SnapshotSource
-from roost_client.wire import id_of, selectors
+from roost_client.wire import id_of, new_id, selectors
 
 
 class Volume(SnapshotSource, VolumeInfo):
@@ -25,9 +25,10 @@ class Volume(SnapshotSource, VolumeInfo):
         self.raw = self._api.call("PATCH", self._path, changes)
         return self
 
-    def restore(self, snapshot: str | SnapshotInfo) -> Self:
-        """Put its files back to a snapshot."""
-        self.raw = self._api.call("POST", f"{self._path}/restore", {"snapshot": id_of(snapshot)})
+    def restore(self, snapshot: str | SnapshotInfo, *, idempotency_key: str | None = None) -> Self:
+        """Put its files back to a snapshot. To undo that, restore its `undo_snapshot_id`."""
+        body, key = {"snapshot": id_of(snapshot)}, idempotency_key or new_id()
+        self.raw = self._api.call("POST", f"{self._path}/restore", body, key=key)
         return self
 
     def delete(self) -> None:

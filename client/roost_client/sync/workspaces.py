@@ -133,10 +133,15 @@ class Workspace(SnapshotSource, WorkspaceInfo):
         made = self._api.call("POST", f"{self._path}/fork", body, params={"queue_s": queue_s}, key=key)
         return [type(self)(self._api, item) for item in made["items"]]
 
-    def restore(self, snapshot: str | SnapshotInfo, *, keep_volumes: bool = False) -> Self:
-        """Put it back to a snapshot, with its attached volumes unless `keep_volumes` is set."""
+    def restore(
+        self, snapshot: str | SnapshotInfo, *, keep_volumes: bool = False, idempotency_key: str | None = None
+    ) -> Self:
+        """Put it back to a snapshot, with its attached volumes unless `keep_volumes` is set.
+
+        To undo that, restore its `undo_snapshot_id`.
+        """
         body = {"snapshot": id_of(snapshot), "volumes": "keep" if keep_volumes else "restore"}
-        self.raw = self._api.call("POST", f"{self._path}/restore", body)
+        self.raw = self._api.call("POST", f"{self._path}/restore", body, key=idempotency_key or new_id())
         return self
 
     def attach(self, volume: str | VolumeInfo, **settings: Unpack[options.AttachVolume]) -> Self:

@@ -12,8 +12,9 @@ from roost.host.backups.repository import Repository
 from workspaces.lifecycle import deletion
 from workspaces.lifecycle.states import Memory, State
 from workspaces.lifecycle.transitions import changing
-from workspaces.models import Copy, Host, Volume, Workspace
+from workspaces.models import Copy, Host, Snapshot, Volume, Workspace
 from workspaces.models.workspaces import PRESENT
+from workspaces.snapshots import undo
 from workspaces.volumes import volumes
 from workspaces.worker import transfers
 from workspaces.worker.backup_copies import IN_ARCHIVE
@@ -68,6 +69,7 @@ def settle_rows(catalogue: Catalogue) -> None:
             if current.state == State.SUSPENDED:
                 current.memory_lost = _RESTORED
     deletion.put_off_all("It was restored from a backup.")
+    Snapshot.objects.filter(PRESENT, expires_at__isnull=False).update(expires_at=undo.expiry())
     for volume in Volume.objects.filter(PRESENT, pk__in=deleted, **here):
         with volumes.locked(volume):
             volume.attachments.all().delete()

@@ -9,7 +9,7 @@ METRICS_TOKEN = secrets.token_hex(16)
 
 @pytest.fixture(scope="package")
 def shared_victim():
-    with host.own_stack(env={"ROOST_KEEP_ORPHANS_S": "3600", "ROOST_METRICS_TOKEN": METRICS_TOKEN}) as stack:
+    with host.own_stack(env={"ROOST_METRICS_TOKEN": METRICS_TOKEN}) as stack:
         yield stack
 
 

@@ -1,6 +1,5 @@
 """Roost's processes, or its host, end at a bad moment."""
 
-import os
 import shutil
 import signal
 import time
@@ -8,8 +7,10 @@ import uuid
 from contextlib import ExitStack
 
 import pytest
+from django.conf import settings
 
 from machines import inventory
+from roost.host import databases
 from tests.roost.recovery import host, ledger
 from tests.support import eventually, run, temporary_workspace
 
@@ -99,15 +100,15 @@ def test_a_step_that_misses_its_deadline_fails_and_leaves_no_guest(stack, api):
         assert run(api, workspace, "cat file")["stdout"] == "kept\n"
 
 
-def test_a_guest_with_no_row_is_ended_and_its_files_are_kept_for_a_while(stack):
+def test_a_guest_with_no_row_is_ended_and_its_files_wait_for_the_admin(stack, api):
     guest_id, volume_id = str(uuid.uuid4()), str(uuid.uuid4())
-    sweep = "from workspaces.worker import orphans; orphans.remove_files()"
     stack.python(f"""
         import uuid
         from django.conf import settings
         from machines import disks, runtimes
         from machines.runtimes.base import Spec
         from workspaces.models import Image
+        from workspaces.worker import stray_files
         from workspaces.worker.lease import leased
 
         spec = Spec({guest_id!r}, 29999, Image.objects.get(name="base").key)
@@ -115,14 +116,29 @@ def test_a_guest_with_no_row_is_ended_and_its_files_are_kept_for_a_while(stack):
             runtimes.runtime(settings.LAYOUT, "container").create(spec)
             runtimes.runtime(settings.LAYOUT, "container").start(spec)
         disks.create_volume(settings.LAYOUT.volume({volume_id!r}), 1)
-        {sweep}
+        stray_files.sweep()
     """)
     host.wait_holdings(stack, {"files": sorted([guest_id, volume_id])})
 
-    for note in (stack.layout.store / "orphans").iterdir():
-        os.utime(note, (0, time.time() - 3601))
-    stack.python(sweep)
+    listed = api.get("/admin/unknown-files").json()["items"]
+    assert {item["name"] for item in listed} == {guest_id, volume_id}
+    for item in listed:
+        api.delete(f"/admin/unknown-files/{item['id']}").raise_for_status()
     host.wait_holdings(stack, {})
+
+
+def test_a_wrong_database_is_refused_and_the_right_one_finds_every_file(stack, api, db):
+    with temporary_workspace(api) as workspace:
+        run(api, workspace, "echo kept >file")
+        ask(api, workspace, "stop")
+        stack.stop()
+        folder, wrong = f"--data-dir={stack.data_dir}", {"DATABASE_URL": databases.postgres_url(settings.LAYOUT)}
+        for command in (["up", folder, f"--port={stack.port}"], ["backup", folder, str(stack.data_dir / "backup")]):
+            refused = stack.roost(*command, env=wrong)
+            assert refused.returncode == 1 and "the database is empty" in refused.stderr, refused.stderr
+        stack.start()
+        ask(api, workspace, "start")
+        assert run(api, workspace, "cat file")["stdout"] == "kept\n"
 
 
 def test_a_missing_disk_is_reported_and_not_replaced_by_a_blank_one(stack, api):

@@ -26,6 +26,13 @@ def test_the_timeline_takes_restores_and_forks(stack, team, dashboard, make_work
     confirm(page)
     expect(timeline).to_contain_text("Restored to <b>good")
     assert run(team.api, workspace, "cat note")["stdout"] == "good\n"
+    timeline.get_by_role("button", name="Undo restore").click()
+    confirm(page)
+    expect(timeline).to_contain_text("Restored to before-restore-")
+    assert run(team.api, workspace, "ls note")["exit_code"] != 0
+    for snapshot in team.api.get(f"/workspaces/{workspace['id']}/snapshots").json()["items"]:
+        if snapshot["undo"]:
+            team.api.delete(f"/snapshots/{snapshot['id']}").raise_for_status()
     page.get_by_role("button", name="Fork").click()
     timeline.get_by_role("link").click()
     open_tab(page, "Snapshots")
