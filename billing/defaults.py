@@ -8,6 +8,7 @@ from django.db import connection
 
 from accounts.models import Team
 from billing.models import Account, IsolationPolicy, Plan, Rate, Resource
+from machines.runtimes.table import WEAK_ISOLATIONS
 
 PRICES = {Resource.CPU: Decimal("0.05"), Resource.MEMORY: Decimal("0.016"), Resource.STORAGE: Decimal("0.15")}
 UNLIMITED = "Unlimited"
@@ -49,4 +50,5 @@ def open_account(instance: Team, created: bool, raw: bool, **_signal: Any) -> No
 
 def lift_limits(team: Team, **_signal: Any) -> None:
     """Put the first team on the unlimited plan, since it is the operator's own."""
-    Account.objects.filter(team=team).update(plan=Plan.objects.get_or_create(name=UNLIMITED)[0])
+    plan, _ = Plan.objects.get_or_create(name=UNLIMITED)
+    Account.objects.filter(team=team).update(plan=plan, overrides={"weak_isolations": WEAK_ISOLATIONS})

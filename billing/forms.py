@@ -12,13 +12,26 @@ from billing import limits, schemas
 from billing.models import Account, Plan, Resource
 from billing.models.plans import ISOLATIONS, NETWORK_MODES, RUNTIMES
 from billing.money import plain
+from machines.runtimes.table import WEAK_ISOLATIONS
 
 _BUDGET = schemas.BudgetPatch()
-NUMBERS = [name for name in limits.NAMES if name not in ("runtimes", "network_mode")]
+_LISTS = {"runtimes": RUNTIMES, "weak_isolations": WEAK_ISOLATIONS}
+NUMBERS = [name for name in limits.NAMES if name not in (*_LISTS, "network_mode")]
+_WEAK_HELP = "Allow these only to teams whose code you trust."
 
 
 def _choices(names: tuple[str, ...]) -> list[tuple[str, str]]:
     return [(name, name) for name in names]
+
+
+def _list_override(name: str, advice: str = "") -> forms.MultipleChoiceField:
+    return forms.MultipleChoiceField(
+        label=limits.title(name),
+        choices=[*_choices(_LISTS[name]), ("none", "none at all")],
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text=f"{advice} With nothing ticked, the plan decides.".strip(),
+    )
 
 
 class Dollars(forms.DecimalField):
@@ -67,6 +80,13 @@ class PlanForm(forms.ModelForm):
         required=False,
         widget=forms.CheckboxSelectMultiple,
     )
+    weak_isolations = forms.MultipleChoiceField(
+        label="Allowed weak isolations",
+        choices=_choices(WEAK_ISOLATIONS),
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text=_WEAK_HELP,
+    )
 
     class Meta:
         model = Plan
@@ -96,21 +116,16 @@ class Override(forms.IntegerField):
 
 class LimitsForm(forms.Form):
     plan = forms.ModelChoiceField(Plan.objects.all(), empty_label=None)
-    runtimes = forms.MultipleChoiceField(
-        label="Allowed runtimes",
-        choices=[*_choices(RUNTIMES), ("none", "none at all")],
-        required=False,
-        widget=forms.CheckboxSelectMultiple,
-        help_text="With nothing ticked, the plan decides.",
-    )
+    runtimes = _list_override("runtimes")
+    weak_isolations = _list_override("weak_isolations", _WEAK_HELP)
     network_mode = forms.ChoiceField(
         label="Most open network mode", choices=[("", "As the plan says"), *_choices(NETWORK_MODES)], required=False
     )
 
     def __init__(self, *args: Any, account: Account, **kwargs: Any) -> None:
         own = {name: Override.LIFTED if value is None else value for name, value in account.overrides.items()}
-        if "runtimes" in own:
-            own["runtimes"] = RUNTIMES if own["runtimes"] == Override.LIFTED else own["runtimes"] or ["none"]
+        for name in own.keys() & _LISTS:
+            own[name] = _LISTS[name] if own[name] == Override.LIFTED else own[name] or ["none"]
         kwargs["initial"] = own | {"plan": account.plan}
         super().__init__(*args, **kwargs)
         for name in NUMBERS:
@@ -123,8 +138,7 @@ class LimitsForm(forms.Form):
         given = {name: self.cleaned_data[name] for name in limits.NAMES}
         own = {name: value for name, value in given.items() if value not in (None, "", [])}
         own = {name: None if value == Override.LIFTED else value for name, value in own.items()}
-        if "none" in given["runtimes"]:
-            own["runtimes"] = []
+        own |= {name: [] for name in _LISTS if "none" in given[name]}
         inherit = [name for name in given if name not in own]
         patch = parse(schemas.LimitsPatch, plan=self.cleaned_data["plan"].name, inherit=inherit, **own)
         return patch.model_dump(exclude_unset=True)

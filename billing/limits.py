@@ -5,6 +5,7 @@ from uuid import UUID
 
 from billing.models import Account, IsolationPolicy, Plan
 from common.prepared import Prepared
+from machines.runtimes.table import WEAK_ISOLATIONS
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,16 @@ class Limits:
     max_run_s: int | None
     requests_per_minute: int | None
     runtimes: list[str] | None
+    weak_isolations: list[str]
+    """Those that new workspaces and builds may have. Workspaces that exist keep theirs."""
     network_mode: str
     """The default mode, and the most open one allowed."""
 
     def allows_runtime(self, runtime: str) -> bool:
         return self.runtimes is None or runtime in self.runtimes
+
+    def allows_isolation(self, isolation: str) -> bool:
+        return isolation not in WEAK_ISOLATIONS or isolation in self.weak_isolations
 
 
 NAMES = tuple(part.name for part in fields(Limits))

@@ -15,6 +15,7 @@ from billing.models.plans import ISOLATIONS, NETWORK_MODES, RUNTIMES
 from billing.money import plain
 from billing.rates import UNITS
 from common.api import Input
+from machines.runtimes.table import WEAK_ISOLATIONS
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -42,6 +43,7 @@ Positive = Annotated[int, Field(ge=1, lt=2**31, strict=True)]
 Runtime = Literal[RUNTIMES]  # type: ignore[valid-type]
 NetworkMode = Literal[NETWORK_MODES]  # type: ignore[valid-type]
 Isolation = Literal[tuple(ISOLATIONS)]  # type: ignore[valid-type]
+WeakIsolation = Literal[WEAK_ISOLATIONS]  # type: ignore[valid-type]
 LimitName = Literal[limits.NAMES]  # type: ignore[valid-type]
 PlanName = Annotated[Name, Field(max_length=60)]
 
@@ -61,6 +63,9 @@ class LimitValues(Input):
     max_run_s: Positive | None = None
     requests_per_minute: Positive | None = None
     runtimes: list[Runtime] | None = Field(None, max_length=len(RUNTIMES))
+    weak_isolations: list[WeakIsolation] = Field(
+        [], max_length=len(WEAK_ISOLATIONS), description="Allow these only to teams whose code you trust"
+    )
     network_mode: Annotated[NetworkMode, BeforeValidator(lambda mode: "public" if mode is None else mode)] = "public"
 
 

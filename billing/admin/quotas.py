@@ -15,6 +15,7 @@ from billing.forms import CreditForm, IsolationForm, LimitsForm, NewBudgetForm, 
 from billing.models import IsolationPolicy, Plan
 from billing.models.plans import ISOLATIONS
 from billing.money import dollars
+from machines.runtimes.table import WEAK_ISOLATIONS
 
 
 def _this_month(team: Team) -> usage.Query:
@@ -112,7 +113,7 @@ class IsolationPanel(Panel):
         return redirect(self.url("change", IsolationPolicy.objects.get().pk))
 
     def details(self, caller: Caller, policy: IsolationPolicy) -> dict[str, Any]:
-        return {"isolations": ISOLATIONS}
+        return {"isolations": ISOLATIONS, "weak": WEAK_ISOLATIONS}
 
     @operation("Change", lambda data, policy: IsolationForm(data, initial=vars(policy)))
     def change(self, caller: Caller, policy: IsolationPolicy, form: IsolationForm) -> str:

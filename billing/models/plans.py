@@ -33,6 +33,9 @@ class Plan(models.Model):
     max_run_s = _limit("longest run (seconds)")
     requests_per_minute = _limit("API requests a minute")
     runtimes = ArrayField(models.CharField(max_length=20), null=True, blank=True, verbose_name="allowed runtimes")
+    weak_isolations = ArrayField(
+        models.CharField(max_length=20), default=list, blank=True, verbose_name="allowed weak isolations"
+    )
     network_mode = models.CharField(
         "most open network mode", max_length=20, choices=[(mode, mode) for mode in NETWORK_MODES], default="public"
     )

@@ -35,6 +35,8 @@ class Isolation:
     """Shown to the admin who may forbid it."""
     may_be_default: bool = True
     """If not, a workspace gets it only by naming the runtime."""
+    is_weak: bool = False
+    """Unfit for hostile code, so a team gets it only when an admin allows it."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ _ROWS = (
                 label="Emulated microVM",
                 meaning="Slow, and QEMU does not count emulation as a security boundary.",
                 policy_label="Emulated microVM: QEMU does not count it as a security boundary",
+                is_weak=True,
             ),
         ),
         capabilities=Capabilities(saves_memory=True, live_volumes=True, network_interface=True, volume_family="block"),
@@ -109,6 +112,7 @@ _ROWS = (
                 meaning="Shares the host's kernel. For code that you trust.",
                 policy_label="Container: shares the host's kernel",
                 may_be_default=False,
+                is_weak=True,
             ),
         ),
         capabilities=Capabilities(
@@ -127,6 +131,7 @@ ISOLATIONS = {
 }
 """In order of rank."""
 DEFAULT_ISOLATIONS = tuple(name for name, isolation in ISOLATIONS.items() if isolation.may_be_default)
+WEAK_ISOLATIONS = tuple(name for name, isolation in ISOLATIONS.items() if isolation.is_weak)
 
 
 def in_words(items: Iterable[str], conjunction: str) -> str:

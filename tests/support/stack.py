@@ -23,9 +23,11 @@ NEW_TEAM = """
     import json
     from accounts import keys, teams
     from accounts.callers import Caller
+    from billing.models import Account
 
     user, team = teams.create_user_with_team({email!r}, {password!r}, {name!r})
     team.memberships.update(role={role!r})
+    Account.objects.filter(team=team).update(overrides={{"weak_isolations": ["emulated", "container"]}})
     caller = Caller(user, team, {role!r})
     print(json.dumps({{"team_id": str(team.id), "api_key": keys.create(caller, "test", scopes=caller.scopes)[1]}}))
 """
@@ -161,6 +163,7 @@ class Stack:
         return httpx.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=240, trust_env=False)
 
     def new_team(self, role="owner"):
+        """Unlike a team that an admin makes, it may use every isolation."""
         name, password = f"team-{secrets.token_hex(4)}", secrets.token_urlsafe(16)
         email = f"{name}@example.com"
         made = json.loads(self.python(NEW_TEAM.format(email=email, password=password, name=name, role=role)))

@@ -36,6 +36,8 @@ def offers(caller: Caller, host: Host | None = None) -> list[Offer]:
             refusal = _forbidden(isolation)
         elif not allowed.allows_runtime(runtime):
             refusal = f"Your team's plan does not allow the {runtime} runtime."
+        elif not allowed.allows_isolation(isolation):
+            refusal = _not_allowed(isolation)
         return Offer(host, runtime, isolation, detail, refusal)
 
     found = [offer(name, **facts) for name, facts in host.runtimes.items()]
@@ -52,7 +54,8 @@ def choose(caller: Caller, runtime: str | None, host: Host | None = None, family
     if runtime is None:
         defaults = [offer for offer in found if not offer.refusal and offer.isolation in DEFAULT_ISOLATIONS]
         if not defaults:
-            raise Conflict(f"runtime: name one, as none is strong enough to be the default. Usable: {usable}.")
+            why = " ".join(offer.refusal for offer in found if offer.isolation in DEFAULT_ISOLATIONS)
+            raise Conflict(f"runtime: name one, as none is strong enough to be the default. {why} Usable: {usable}.")
         fitting = (offer for offer in defaults if offer.host.capabilities(offer.runtime).volume_family == family)
         return next(fitting, defaults[0])
     [offer] = (each for each in found if each.runtime == runtime)
@@ -66,6 +69,10 @@ def choose(caller: Caller, runtime: str | None, host: Host | None = None, family
 def require_allowed(workspace: Workspace) -> None:
     if workspace.isolation in limits.forbidden_isolations():
         raise Forbidden(_forbidden(workspace.isolation), code="runtime_forbidden")
+    offered = workspace.host.runtimes.get(workspace.runtime, {}).get("isolation", workspace.isolation)
+    if offered != workspace.isolation and not limits.of(workspace.team_id).allows_isolation(offered):
+        message = f"Its host no longer offers {workspace.isolation} isolation. {_not_allowed(offered)}"
+        raise Forbidden(message, code="runtime_forbidden")
 
 
 def disk_gib(image: Image, wanted: int | None) -> int:
@@ -79,3 +86,7 @@ def disk_gib(image: Image, wanted: int | None) -> int:
 
 def _forbidden(isolation: str) -> str:
     return f"A Roost admin has forbidden {isolation} isolation."
+
+
+def _not_allowed(isolation: str) -> str:
+    return f"Your team gets {isolation} isolation only if a Roost admin allows it, since it is unfit for hostile code."
