@@ -52,10 +52,11 @@ class SecretForm(forms.Form):
     value = forms.CharField(strip=False)
     domains = Entries(
         "Bind to domains",
-        "Workspaces then hold only a placeholder, and Roost puts the value into requests to these domains. "
+        "Workspaces then hold only a placeholder, and Roost puts the value into HTTPS requests to these domains. "
         "With none, they can read the value.",
         rows=2,
     )
+    allow_http = forms.BooleanField(label="Also send it over plain HTTP, where others can read it", required=False)
     all_workspaces = forms.BooleanField(label="Give it to every workspace of the team", required=False)
 
     def values(self) -> dict[str, Any]:

@@ -37,6 +37,7 @@ class Secret(models.Model):
     name = models.CharField(max_length=100, help_text="Also the name of its environment variable")
     sealed = models.BinaryField()
     domains = ArrayField(models.TextField(), default=list, help_text="With none, guests get the value itself")
+    allow_http = models.BooleanField(default=False, help_text="Whether it also goes to its domains without TLS")
     placeholder = models.CharField(max_length=60, default=new_placeholder, editable=False)
     all_workspaces = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)

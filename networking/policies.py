@@ -93,7 +93,7 @@ def _open(secrets: Iterable[Secret]) -> tuple[list[BoundSecret], dict[str, str]]
         if (value := secret.unseal()) is None:  # no reason to keep someone from their work
             log.error("secret %s of team %s was encrypted under another ROOST_SECRET_KEY", secret, secret.team_id)
         elif secret.domains:
-            bound.append(BoundSecret(secret.placeholder, value, secret.domains))
+            bound.append(BoundSecret(secret.placeholder, value, secret.domains, secret.allow_http))
             variables[secret.name] = secret.placeholder
         else:
             variables[secret.name] = value

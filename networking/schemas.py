@@ -92,6 +92,7 @@ class SecretPatch(Input):
     domains: Annotated[Rules, Field(max_length=50), AfterValidator(_domains)] | None = Field(
         None, description="With none, guests get the value itself. A change needs `value` too"
     )
+    allow_http: bool | None = Field(None, description="Also send it over plain HTTP, where others can read it")
     all_workspaces: bool | None = Field(None, description="Give it also to workspaces that do not ask for it")
 
 
@@ -103,6 +104,7 @@ class SecretIn(SecretPatch):
 class SecretOut(Schema):
     name: str
     domains: list[str]
+    allow_http: bool
     all_workspaces: bool
     usable: bool = Field(description="False if it was encrypted under a key that this Roost no longer has")
     created_at: datetime

@@ -85,12 +85,15 @@ def _save(caller: Caller, secret: Secret, wanted: SecretPatch, action: str) -> S
     was_everywhere = secret.all_workspaces
     if wanted.all_workspaces is not None:
         secret.all_workspaces = wanted.all_workspaces
+    if wanted.allow_http is not None:
+        secret.allow_http = wanted.allow_http
     if wanted.value is not None:
         secret.domains = secret.domains if wanted.domains is None else wanted.domains
         value = wanted.value.get_secret_value()
         secret.seal(_fit_for_header(value) if secret.domains else _fit_for_environment(secret, value))
     secret.save()
-    audit.record(caller, action, secret.name, domains=secret.domains, all_workspaces=secret.all_workspaces)
+    reach = {name: getattr(secret, name) for name in ("domains", "allow_http", "all_workspaces")}
+    audit.record(caller, action, secret.name, **reach)
     everywhere = was_everywhere or secret.all_workspaces
     secret_changed.send(Secret, team_id=secret.team_id, name=secret.name, all_workspaces=everywhere)
     return secret

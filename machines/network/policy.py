@@ -66,6 +66,8 @@ class BoundSecret:
     placeholder: str
     value: str = field(repr=False)
     domains: list[str]
+    allow_http: bool = False
+    """Whether it may also be sent without TLS."""
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def test_the_host_receives_the_value_and_the_guest_never_holds_it(guest, value, 
 
 
 def test_git_and_python_send_it_with_no_setting_of_their_own(guest, value, world):
-    guest.output(f"{CURL} --user me:$TOKEN http://api.allowed.test/echo?key=$TOKEN")
+    guest.output(f"{CURL} --user me:$TOKEN https://api.allowed.test/echo?key=$TOKEN")
     assert last_login(world) == "Basic " + base64.b64encode(f"me:{value}".encode()).decode()
     assert world.allowed.requests[-1]["path"] == f"/echo?key={value}"
     guest.output('git -c http.extraHeader="Authorization: git $TOKEN" ls-remote https://api.allowed.test/sample.git')
@@ -74,6 +74,18 @@ def test_it_goes_nowhere_else(guest, value, world):
     assert "Host is not the name" in guest.run(f"{SEND} -H 'Host: allowed.test' https://api.allowed.test/")["stdout"]
     assert "could not be verified" in guest.run(f"{SEND} https://forged.allowed.test/echo")["stdout"]
     assert len(world.allowed.requests) == 2 and value not in str(world.allowed.requests)
+
+
+def test_it_goes_over_plain_http_only_once_its_owner_says_so(guest, value, world, api):
+    world.allowed.requests.clear()
+    for way in (f"{SEND} http://api.allowed.test/echo", f"{CURL} --user me:$TOKEN http://api.allowed.test/echo"):
+        assert "only over HTTPS" in guest.run(way)["stdout"]
+    guest.output(f"{CURL} http://api.allowed.test/echo")
+    assert len(world.allowed.requests) == 1 and value not in str(world.allowed.requests)
+
+    assert api.patch("/secrets/TOKEN", json={"allow_http": True}).json()["allow_http"]
+    eventually(lambda: guest.run(f"{SEND} http://api.allowed.test/echo")["exit_code"] == 0)
+    assert last_login(world) == f"Bearer {value}"
 
 
 def test_tls_is_ended_for_bound_domains_only(guest, value, world):

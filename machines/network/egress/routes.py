@@ -13,6 +13,7 @@ REASONS = {
     "closed_range": "It is an internal address, which only Roost's operator can open.",
     "unnamed": "On ports 80 and 443 a connection must give its domain, in SNI or Host.",
     "host_mismatch": "The request's Host is not the name that TLS was opened for.",
+    "plain_http": "The request holds a secret, which goes only over HTTPS unless the secret allows plain HTTP.",
     "not_tcp": "Only TCP leaves a workspace.",
     "too_many": "The workspace has too many connections open.",
     "unknown_name": "The name does not resolve.",

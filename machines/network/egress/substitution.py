@@ -29,6 +29,10 @@ class Substitution:
             headers.append((b"Accept-Encoding", b"identity"))
         return target, headers
 
+    @property
+    def has_filled(self) -> bool:
+        return bool(self._sent)
+
     def hide(self, data: bytes) -> bytes:
         """Mask the secrets that were sent. The length is kept, so that Content-Length stays true."""
         for form in sorted(self._sent, key=len, reverse=True):

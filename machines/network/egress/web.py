@@ -13,6 +13,7 @@ from machines.network.egress.dialer import Upstream, join
 from machines.network.egress.enforcer import PolicyEnforcer
 from machines.network.egress.routes import FAILURES, Refused, Route, Target
 from machines.network.egress.substitution import Headers, Substitution
+from machines.network.policy import BoundSecret
 
 _HEAD_TIMEOUT_S = 120
 _MAX_HEAD_BYTES = 128 * 2**10
@@ -143,7 +144,10 @@ class HttpSession:
             raise Refused("host_mismatch")
         origin = await self._origin_for(target, destination.tls)
         with self._enforcer.using(origin.route):
-            substitution = Substitution(self._enforcer.policy.secrets_for(origin.route.name))
+            secrets = self._enforcer.policy.secrets_for(origin.route.name)
+            if not destination.tls:
+                _refuse_if_asking_for([each for each in secrets if not each.allow_http], request, destination.path)
+            substitution = Substitution(secrets)
             path, headers = substitution.request(destination.path, _passed_on(request))
             if origin.upstream:
                 path = b"http://" + join(target.host, target.port) + path
@@ -217,6 +221,13 @@ class HttpSession:
         if self._origin:
             await self._origin.channel.aclose()
             self._origin = None
+
+
+def _refuse_if_asking_for(secrets: list[BoundSecret], request: h11.Request, path: bytes) -> None:
+    trial = Substitution(secrets)
+    trial.request(path, _passed_on(request))
+    if trial.has_filled:
+        raise Refused("plain_http")
 
 
 def _passed_on(request: h11.Request) -> Headers:
