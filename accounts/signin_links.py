@@ -24,5 +24,5 @@ def user_of(user_id: UUID, token: str) -> User:
     """Return and lock the user of a valid link. Sign them in within the same transaction, so two uses cannot race."""
     user = User.objects.select_for_update(no_key=True).filter(pk=user_id, is_active=True).first()
     if user is None or not _Tokens().check_token(user, token):
-        raise NotFound("This sign-in link has been used or has expired. Each start of Roost prints a new one.")
+        raise NotFound("This sign-in link has been used or has expired. `roost manage bootstrap` prints a new one.")
     return user

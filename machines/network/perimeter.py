@@ -5,7 +5,7 @@ import re
 import socket
 import struct
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import ip_network
 
 from machines.errors import MachineError
@@ -29,6 +29,8 @@ class Range:
 class Perimeter:
     opened: tuple[Range, ...] = ()
     closed: tuple[Range, ...] = ()
+    public_addresses: set[Address] = field(default_factory=set)
+    """What Roost's URL resolves to. Behind address translation they lead to this host, though it has none of them."""
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str] = os.environ) -> "Perimeter":
@@ -43,6 +45,8 @@ class Perimeter:
             return True
         # These open only one by one: whoever opens 10.0.0.0/8 for a mirror does not mean this host's database.
         if address.is_loopback or address.is_link_local or address.is_unspecified or address in _METADATA:
+            return False
+        if address in self.public_addresses:
             return False
         return (bool(openings) or addresses.is_public(address)) and not is_this_host(address)
 

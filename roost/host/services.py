@@ -36,8 +36,8 @@ def relay(layout: Layout) -> Program:
     return _python("relay", users.RELAY, environment.inherited("ROOST_LOG_"), "machines.relay", str(layout.data_dir))
 
 
-def egress(layout: Layout) -> Program:
-    env = environment.inherited("ROOST_LOG_") | environment.inherited("ROOST_EGRESS_")
+def egress(layout: Layout, url: str) -> Program:
+    env = environment.inherited("ROOST_LOG_") | environment.inherited("ROOST_EGRESS_") | {"ROOST_URL": url}
     return _python("egress", users.EGRESS, env, "machines.network.egress", str(layout.data_dir))
 
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from machines import artifacts, store
 from machines.layout import FORMAT, Layout
 from roost.host import cluster, databases, environment, folders, installation, services
-from roost.host.console import say, step
+from roost.host.console import make_output_private, say, step
 from roost.host.errors import HostError
 from roost.host.supervisor import Supervisor
 
@@ -169,7 +169,7 @@ def _start(layout: Layout, supervisor: Supervisor, listener: Listener, settings:
     with step("Preparing the guest kernel, tools and images") as progress:
         artifacts.ensure(layout, progress)
     supervisor.start(services.relay(layout))
-    supervisor.start(services.egress(layout))
+    supervisor.start(services.egress(layout, settings["ROOST_URL"]))
     with step("Updating the database and probing the runtimes"):
         supervisor.wait_until("relay", layout.relay_socket.exists)
         if joined:
@@ -192,7 +192,10 @@ def _start(layout: Layout, supervisor: Supervisor, listener: Listener, settings:
     else:
         environment.write_client(layout, settings["ROOST_URL"], credentials["api_key"])
         say(f"\nRoost is up at {settings['ROOST_URL']}")
-        say(f"  Sign in (the link works once): {credentials['signin_url']}")
+        if make_output_private():
+            say(f"  Sign in (the link works once): {credentials['signin_url']}")
+        else:
+            say(f"  For a sign-in link, run:       sudo roost manage --data-dir {layout.data_dir} bootstrap")
         say(f"  For the API and the SDKs:      source {environment.client_file(layout)}")
     say(f"  Logs:                          {layout.logs}")
     say("Ctrl-C suspends the running workspaces and stops.")

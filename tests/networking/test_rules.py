@@ -1,12 +1,16 @@
 """The decisions alone. Nothing here sends a packet."""
 
+import asyncio
 from ipaddress import IPv6Address
+from types import SimpleNamespace
 
 import pytest
 
 from machines import shell
 from machines.errors import MachineError
 from machines.network import addresses, namespaces, policy, ruleset
+from machines.network.egress.public_address import PublicAddress
+from machines.network.egress.resolver import Resolver, Unanswered
 from machines.network.egress.substitution import Substitution
 from machines.network.perimeter import Perimeter
 from machines.network.policy import BoundSecret, Policy
@@ -38,6 +42,35 @@ def test_the_operator_opens_and_closes_ranges_and_ports():
     assert admits("fd12::1", open="[fd12::1]:443") and not admits("fd12::1", 22, open="[fd12::1]:443")
     with pytest.raises(MachineError, match="ROOST_EGRESS_OPEN: 'mirror'"):
         admits("10.1.2.3", open="mirror")
+
+
+class Zone(Resolver):
+    """Answers from a table, and not at all while that is empty."""
+
+    def __init__(self, **table):
+        self.table = table
+
+    async def records(self, name, kind):
+        if not self.table:
+            raise Unanswered
+        return [SimpleNamespace(address=address) for address in self.table.get(kind.name, ())]
+
+
+def test_what_the_public_url_resolves_to_is_closed_unless_it_is_opened_by_itself():
+    def still_open(url):
+        asyncio.run(PublicAddress(url, perimeter, zone).close())
+        return namespaces.inside_new(lambda: [each for each in tried if perimeter.admits(addresses.parse(each), 22)])
+
+    tried, zone = ["11.0.0.1", "11.0.0.2", "11.0.0.3", "2600::1"], Zone(A=["11.0.0.1"], AAAA=["2600::1"])
+    perimeter = Perimeter.from_environment({"ROOST_EGRESS_OPEN": "11.0.0.0/8 11.0.0.1:443"})
+    assert still_open("http://localhost:8000") == tried
+    assert still_open("https://roost.test") == ["11.0.0.2", "11.0.0.3"]
+    assert perimeter.admits(addresses.parse("11.0.0.1"), 443)
+    zone.table = {}
+    assert still_open("https://roost.test") == ["11.0.0.2", "11.0.0.3"]
+    zone.table = {"A": ["11.0.0.2"]}
+    assert still_open("https://roost.test") == ["11.0.0.3"]
+    assert still_open("http://11.0.0.3:8000") == []
 
 
 def test_the_kernel_takes_a_ruleset_that_refuses_every_closed_range():

@@ -51,7 +51,7 @@ def behind_upstream(world, **settings):
         folders.prepare(layout)
         supervisor = Supervisor(layout)
         undo.callback(supervisor.stop_all)
-        supervisor.start(services.egress(layout))
+        supervisor.start(services.egress(layout, "http://127.0.0.1"))
         supervisor.wait_until("egress", control.control_socket(layout).exists)
         yield fetch, requests
 

@@ -1,5 +1,6 @@
 """Looks names up as the host does, in /etc/hosts and then in DNS, but with no search domains and no threads."""
 
+import asyncio
 import os
 from contextlib import suppress
 from functools import lru_cache
@@ -42,6 +43,12 @@ class Resolver:
             return [address for address in listed if address.version == 4] or listed
         found = await self.records(name, RdataType.A) or await self.records(name, RdataType.AAAA)
         return [addresses.parse(record.address) for record in found or ()]
+
+    async def every_address(self, name: str) -> set[Address]:
+        """Look up a name's addresses of both families, in /etc/hosts and in DNS too."""
+        found = await asyncio.gather(self.records(name, RdataType.A), self.records(name, RdataType.AAAA))
+        from_dns = (addresses.parse(record.address) for records in found for record in records or ())
+        return {*_hosts(_changed_at(_HOSTS)).get(name, ()), *from_dns}
 
     async def records(self, name: str, kind: RdataType) -> dns.rrset.RRset | None:
         try:

@@ -18,6 +18,7 @@ from machines.network.egress.channel import BROKEN, Channel, read, readable
 from machines.network.egress.enforcer import PolicyEnforcer, Shared
 from machines.network.egress.guest import Capacity, Guest
 from machines.network.egress.journal import Journal
+from machines.network.egress.public_address import PublicAddress
 from machines.network.policy import Policy
 
 _GATEWAY_SOCKETS = 4
@@ -31,7 +32,9 @@ class Server:
         self._guests: dict[str, Guest] = {}
 
     async def run(self) -> None:
-        tasks = set()
+        public = PublicAddress(os.environ.get("ROOST_URL", ""), self._shared.perimeter, self._shared.resolver)
+        await public.close()
+        tasks: set[asyncio.Task[None]] = {asyncio.create_task(public.keep_closed())}
         with _listener(control.control_socket(self._layout), 0o600) as listener:
             while True:
                 connection, _ = await asyncio.get_running_loop().sock_accept(listener)

@@ -47,7 +47,8 @@ def test_the_dashboard_and_previews_work_behind_nginx(tmp_path):
             named = {"headers": {"Host": url.netloc, **headers}, "extensions": {"sni_hostname": url.host}}
             return client.get(url.copy_with(host="127.0.0.1"), **named)
 
-    with Stack(flags=[f"--url={dashboard}", f"--preview-url=https://*.example.dev:{port}"]) as stack:
+    flags = [f"--url={dashboard}", f"--preview-url=https://*.example.dev:{port}"]
+    with Stack({"ROOST_EGRESS_DNS": "127.0.0.1"}, flags=flags) as stack:  # the proxy looks up the dashboard's name
         supervisor = Supervisor(stack.layout)
         try:
             supervisor.start(nginx(tmp_path, port, stack.port))
