@@ -25,6 +25,8 @@ _ROOT = Path("/sys/fs/cgroup")
 _V1_CONTROLLERS = ("cpu", "cpuacct", "memory", "pids", "blkio", "freezer")
 _V2_CONTROLLERS = ("cpu", "memory", "pids", "io")
 _V1_WRITE_RATES = "blkio.throttle.write_bps_device"
+_V1_WRITE_OPERATIONS = "blkio.throttle.write_iops_device"
+_OPERATIONS_PER_MIB, _LEAST_OPERATIONS_PER_S = 32, 1000
 _CPU_PERIOD_US = 100_000
 _TIMEOUT_S = 60
 _QUICK_MOVES, _QUICK_MOVE_EVERY_S = 100, 0.002
@@ -38,6 +40,11 @@ class Limits:
     memory_mib: int
     max_processes: int
     """Host threads count too."""
+
+
+def operations_per_s(mibps: int) -> int:
+    """How many reads, and writes, go with a disk rate. Small ones cost the host far more than their bytes."""
+    return max(mibps * _OPERATIONS_PER_MIB, _LEAST_OPERATIONS_PER_S)
 
 
 @cache
@@ -154,26 +161,29 @@ class Cgroup:
     def limit_io(self, device: int, mibps: int) -> None:
         """Cap reads, and writes, on a block device that this machine alone uses."""
         number, rate = f"{os.major(device)}:{os.minor(device)}", mibps * MIB
+        operations = operations_per_s(mibps)
         if unified():
-            self._write("io.max", f"{number} rbps={rate} wbps={rate}")
-        else:
-            self._write("blkio.throttle.read_bps_device", f"{number} {rate}")
-            self._write(_V1_WRITE_RATES, f"{number} {rate}")
+            self._write("io.max", f"{number} rbps={rate} wbps={rate} riops={operations} wiops={operations}")
+            return
+        self._write("blkio.throttle.read_bps_device", f"{number} {rate}")
+        self._write("blkio.throttle.read_iops_device", f"{number} {operations}")
+        for name, limit in ((_V1_WRITE_RATES, rate), (_V1_WRITE_OPERATIONS, operations)):
+            self._write(name, f"{number} {limit}")
             # v1 books the writing back of cached data to the root group, so the device is capped there too.
-            (_ROOT / "blkio" / _V1_WRITE_RATES).write_text(f"{number} {rate}")
+            (_ROOT / "blkio" / name).write_text(f"{number} {limit}")
 
     def lift_io_limits(self) -> None:
         """Let the last writes out at full speed, and leave no cap for the next user of a device."""
         if unified():
             for number in _devices(self._file("io.max")):
-                self._write("io.max", f"{number} rbps=max wbps=max")
+                self._write("io.max", f"{number} rbps=max wbps=max riops=max wiops=max")
             return
-        own = self._file(_V1_WRITE_RATES)
-        for number in _devices(own):
-            own.write_text(f"{number} 0")
-            # If the guest died a while ago, another machine may have the device by now.
-            if not any(number in _devices(other) for other in _ROOT.glob(f"blkio/roost-*/{_V1_WRITE_RATES}")):
-                (_ROOT / "blkio" / _V1_WRITE_RATES).write_text(f"{number} 0")
+        for name in (_V1_WRITE_RATES, _V1_WRITE_OPERATIONS):
+            for number in _devices(self._file(name)):
+                self._write(name, f"{number} 0")
+                # If the guest died a while ago, another machine may have the device by now.
+                if not any(number in _devices(other) for other in _ROOT.glob(f"blkio/roost-*/{name}")):
+                    (_ROOT / "blkio" / name).write_text(f"{number} 0")
 
     def procs_files(self) -> list[Path]:
         """The files to which a process's id is written for it to join the group."""

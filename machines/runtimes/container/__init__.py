@@ -16,6 +16,8 @@ _FIRST_HOST_ID = 2**26
 _IDS = 65536
 _AGENT_MEMORY_MIB = 32
 _AGENT_PROCESSES = 64
+_MAX_PTYS = 128
+"""All containers of a host draw on one pool, of 3,072 by default."""
 _INERT = ("ro", "nosuid", "nodev", "noexec")
 _HIDDEN = (
     *("/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys", "/proc/latency_stats"),
@@ -55,20 +57,27 @@ class Container(OciRuntime):
         return Limits(spec.cpu, spec.memory_mib + _AGENT_MEMORY_MIB, spec.max_processes + _AGENT_PROCESSES)
 
     def _command(self, machine_id: str) -> list[str | Path]:
-        return [self.program, "--root", self.layout.oci_state(machine_id)]
+        # The guest inherits these. Root needs CAP_SYS_RESOURCE, which it may lack, to set them in another's namespace.
+        limits = ["prlimit", f"--nofile={config.open_files()}", "--core=0"]
+        return [*limits, self.program, "--root", self.layout.oci_state(machine_id)]
 
     def _configure(self, spec: Spec, namespace: MountNamespace, mounted: Mounted) -> config.Config:
         # Files keep their ordinary owners on disk, so that images, forks and volumes need no chown.
         first_id = _FIRST_HOST_ID + spec.slot * _IDS
         root = namespace.subfolder("mapped")
+        users = namespace.subfolder("namespaces") / "user"
+        users.touch()
         with userns.created(first_id, _IDS) as user_namespace:
             linux.bind_idmapped(namespace.root, root, user_namespace)
+            linux.mount(f"/proc/self/fd/{user_namespace}", users, "", linux.MS_BIND)
         # The container inherits the link's namespace but does not own it, so it could not mount its own sysfs.
         linux.setns(links.guest_side(self.layout, spec.id), linux.CLONE_NEWNET)
         sysfs = namespace.subfolder("sys")
         linux.mount("sysfs", sysfs, "sysfs", linux.MS_NOSUID | linux.MS_NODEV | linux.MS_NOEXEC)
 
         described = config.common(spec, self.name, root, mounted.tools, self._cgroup(spec.id).name)
+        del described["process"]["rlimits"]
+        next(each for each in described["mounts"] if each["type"] == "devpts")["options"] += (f"max={_MAX_PTYS}",)
         described["mounts"] += [
             config.bind(sysfs, "/sys", *_INERT),
             config.mount("/sys/fs/cgroup", "cgroup", *_INERT),
@@ -78,7 +87,7 @@ class Container(OciRuntime):
             resolver = links.resolver_file(namespace.subfolder("resolver"))
             described["mounts"].append(config.bind(resolver, "/etc/resolv.conf", *_INERT))
         ids = [{"containerID": 0, "hostID": first_id, "size": _IDS}]
-        described["linux"]["namespaces"] += [{"type": "user"}, {"type": "cgroup"}]
+        described["linux"]["namespaces"] += [{"type": "user", "path": str(users)}, {"type": "cgroup"}]
         described["linux"] |= {
             "uidMappings": ids,
             "gidMappings": ids,

@@ -142,13 +142,16 @@ class Qemu:
         monitor = confinement.give(self._listener("monitor.sock", 0o600).detach())
         agent = confinement.give(self._listener("agent.sock", 0o660).detach())
         tools = confinement.give(os.open(artifacts.tools(self.layout, hardware.tools) / "tools.img", os.O_RDONLY))
-        rate = spec.disk_io_mibps * MIB
+        rate, operations = spec.disk_io_mibps * MIB, cgroups.operations_per_s(spec.disk_io_mibps)
+        rates = f"x-bps-read={rate},x-bps-write={rate},x-iops-read={operations},x-iops-write={operations}"
+        # Where the host merges equal pages, the time that a write takes tells a guest what another one holds.
+        ram = f"size={hardware.memory_mib}M,mem-path=/memory,share=off,merge=off"
         argv = [
             *("-S", "-machine", "memory-backend=ram,suppress-vmdesc=on"),
             *("-global", "migration.send-configuration=off"),  # a stream of device state has no such section
             *("-global", "virtio-mmio.force-legacy=off"),
-            *("-object", f"memory-backend-file,id=ram,size={hardware.memory_mib}M,mem-path=/memory,share=off"),
-            *("-object", f"throttle-group,id={drives.THROTTLE},x-bps-read={rate},x-bps-write={rate}"),
+            *("-object", f"memory-backend-file,id=ram,{ram}"),
+            *("-object", f"throttle-group,id={drives.THROTTLE},{rates}"),
             *("-chardev", f"socket,id=monitor,fd={monitor},server=on,wait=off", "-mon", "monitor,mode=control"),
             *("-chardev", f"socket,id=agent,fd={agent},server=on,wait=off"),
             *("-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=agent,nr=1"),

@@ -20,7 +20,6 @@ _MAX_OPEN_FILES = 65536
 
 def common(spec: Spec, runtime: str, root: Path, tools: Path, cgroup: str) -> Config:
     capabilities = [f"CAP_{name}" for name in CAPABILITIES]
-    open_files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], _MAX_OPEN_FILES)
     in_memory = memory_folder_sizes(spec)
     return {
         "ociVersion": "1.0.2",
@@ -33,7 +32,7 @@ def common(spec: Spec, runtime: str, root: Path, tools: Path, cgroup: str) -> Co
             "user": {"uid": 0, "gid": 0},
             "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), capabilities),
             "rlimits": [
-                {"type": "RLIMIT_NOFILE", "soft": open_files, "hard": open_files},
+                {"type": "RLIMIT_NOFILE", "soft": open_files(), "hard": open_files()},
                 {"type": "RLIMIT_CORE", "soft": 0, "hard": 0},
             ],
         },
@@ -51,6 +50,11 @@ def common(spec: Spec, runtime: str, root: Path, tools: Path, cgroup: str) -> Co
             "namespaces": [{"type": kind} for kind in ("mount", "pid", "ipc", "uts")],
         },
     }
+
+
+def open_files() -> int:
+    """How many files each of a guest's processes may have open."""
+    return min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], _MAX_OPEN_FILES)
 
 
 def memory_folder_sizes(spec: Spec) -> dict[str, str]:

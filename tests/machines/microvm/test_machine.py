@@ -1,6 +1,7 @@
 """What only the microVM has: its jail, templates and memory images. ../runtimes holds what all runtimes share."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -52,6 +53,11 @@ def test_the_guest_has_the_size_that_was_asked_for(vm):
     assert 180 < int(vm.output("free -m | awk '/Mem/ {print $2}'")) <= 256
     assert 1.8 * 1024 < int(vm.output("df -m --output=size / | tail -1")) <= 2 * 1024
     assert vm.runtime.usage(vm.machine_id).memory_bytes > 0
+
+
+def test_the_host_may_not_merge_its_memory_with_another_guests(vm):
+    flags = re.findall(r" /memory\b.*?VmFlags:([^\n]*)", (qemu_of(vm) / "smaps").read_text(), re.DOTALL)
+    assert flags and not any("mg" in each.split() for each in flags)
 
 
 def test_the_isolation_is_named_with_what_stands_in_the_way_of_kvm(vm):

@@ -1,15 +1,28 @@
 """Hogs meet their limit, and nobody else notices. Each hog is bounded, in case its limit does not hold."""
 
+import fcntl
+import struct
 import time
+from pathlib import Path
 
 import pytest
 
 from machines.cgroups import Cgroup
+from machines.runtimes.oci.config import open_files
 from tests.machines.runtimes.conftest import SMALL
 from tests.support import eventually, temporary_workspace
 from tests.support.api import Workspace, ok, refusal
 
 MIB = 2**20
+NS_GET_OWNER_UID = 0xB704
+SCATTERED_WRITES = """
+import os
+file = os.open("file", os.O_WRONLY | os.O_CREAT)
+os.posix_fallocate(file, 0, 4000 * 8192)
+for number in range(4000):
+    os.pwrite(file, b"x" * 4096, number * 8192)
+os.fsync(file)
+"""
 FORK_UNTIL_REFUSED = """
 import os, signal
 children = []
@@ -110,6 +123,26 @@ def test_the_disk_rate_holds(new_box):
     box.sh("dd if=/dev/zero of=file bs=1M count=32 conv=fsync")
 
     assert time.monotonic() - began > 2.5  # 4 s, less a first burst
+
+
+def test_small_writes_are_limited_by_their_number(new_box):
+    box, began = new_box(disk_io_mibps=30), time.monotonic()
+
+    box.sh("python3 -", stdin=SCATTERED_WRITES)  # every other block, so that no two writes can be merged
+
+    assert time.monotonic() - began > 2.5  # 4 s at 1,000 a second, less a first burst. Their bytes would take 0.5 s
+
+
+def test_a_container_has_its_own_share_of_the_kernels_tables(stack, make_workspace, api):
+    box = Workspace(api, make_workspace(**SMALL))
+
+    assert "out of pty devices" in box.run("python3 -c 'import pty; [pty.openpty() for _ in range(129)]'")["stderr"]
+    box.sh("python3 -c 'import pty; [pty.openpty() for _ in range(128)]'")
+    assert box.sh("ulimit -Sn; ulimit -Hn; ulimit -Hc").split() == [str(open_files())] * 2 + ["0"]
+    pid = Cgroup(stack.layout, box.made["id"]).pids()[0]
+    with Path(f"/proc/{pid}/ns/user").open() as namespace:
+        [owner] = struct.unpack("I", fcntl.ioctl(namespace, NS_GET_OWNER_UID, bytes(4)))
+    assert owner == Path(f"/proc/{pid}").stat().st_uid != 0  # who is charged for its inotify instances
 
 
 def test_a_read_only_root_has_a_scratch_folder_of_a_hard_size(new_box):
