@@ -43,9 +43,9 @@ async def close_terminal(request: ApiRequest, id: Text, name: Text) -> Status[No
 
 @router.post("/workspaces/{id}/shares", response={201: NewShareOut})
 async def share_terminal(request: ApiRequest, id: Text, body: shares.ShareIn | None = None) -> Status[NewShareOut]:
-    """Create a link to a terminal that needs no other credential. It ends early if the key that made it does."""
+    """Make a link that needs no other credential, opening the terminal if need be. It ends with this key."""
     workspace = await db(access.workspace, request.auth, id, "use")
-    share, url = await db(shares.create, request.auth, workspace, body or shares.ShareIn())
+    share, url = await shares.create(request.auth, workspace, body or shares.ShareIn())
     return Status(201, NewShareOut.of(share, url=url))
 
 

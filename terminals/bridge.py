@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from typing import NoReturn, Protocol
 
 from accounts.callers import Caller
@@ -31,8 +32,17 @@ class Client(Protocol):
 
 class Bridge:
     def __init__(
-        self, client: Client, caller: Caller, workspace: Workspace, options: protocol.Options, *, writable: bool
+        self,
+        client: Client,
+        caller: Caller,
+        workspace: Workspace,
+        options: protocol.Options,
+        *,
+        writable: bool,
+        approve: Callable[[str], Awaitable[None]] | None = None,
     ) -> None:
+        """`approve` gets the id of each terminal that is found, and may raise. Nothing passes until it returns."""
+        self._approve = approve
         self.window = OutputWindow()
         self._client, self._caller, self._workspace, self._options = client, caller, workspace, options
         self._writable = writable
@@ -73,7 +83,7 @@ class Bridge:
 
     @property
     def _is_usable(self) -> bool:
-        return self._workspace.state == State.RUNNING and not self._workspace.exporting
+        return self._workspace.state == State.RUNNING
 
     async def _reload(self) -> None:
         self._workspace = await db(Workspace.objects.select_related("host").get, pk=self._workspace.pk)
@@ -94,7 +104,7 @@ class Bridge:
                     raise requests.not_running(workspace)
                 self._input.clear()
                 self._wants_it_awake = False
-            elif self._wants_it_awake and (workspace.wanted != State.RUNNING or workspace.exporting):
+            elif self._wants_it_awake and workspace.wanted != State.RUNNING:
                 await db(requests.wake, self._caller, workspace)
                 continue
             await self._report_waiting(self._why_waiting())
@@ -127,6 +137,8 @@ class Bridge:
     async def _attach(self) -> int:
         options = self._options
         args = options.model_dump(exclude={"wake", "wait", "ack"}) | {"read_only": not self._writable}
+        if self._approve and options.cols and options.rows:  # sent as input, which waits for the approval
+            self.resize(args.pop("cols"), args.pop("rows"))
         try:
             guest = Guest(self._caller, self._workspace)
             async with guest.open("terminals.attach", args, window_bytes=_GUEST_WINDOW_BYTES) as stream:
@@ -144,6 +156,8 @@ class Bridge:
                 options.offset = (options.offset or 0) + len(item)
                 continue
             notice = checked(protocol.FromGuest, item).root
+            if self._approve and isinstance(notice, protocol.Attached) and not self._attached.is_set():
+                await self._approve(notice.shell_id)
             await self._client.tell(notice.model_dump())
             if isinstance(notice, protocol.Attached):
                 options.shell, options.offset = notice.shell, notice.offset

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -38,6 +38,7 @@ class TerminalSocket(AsyncWebsocketConsumer):
     caller: Caller
     workspace: Workspace
     writable: bool
+    approve: Callable[[str], Awaitable[None]] | None = None
     _bridge: Bridge | None = None
 
     async def admit(self, **route: Any) -> dict[str, Any]:
@@ -66,7 +67,7 @@ class TerminalSocket(AsyncWebsocketConsumer):
             options = parse(protocol.Options, **QueryDict(self.scope["query_string"]).dict() | fixed)
         except Invalid as error:
             return await self._refuse(error)
-        self._bridge = Bridge(self, self.caller, self.workspace, options, writable=self.writable)
+        self._bridge = Bridge(self, self.caller, self.workspace, options, writable=self.writable, approve=self.approve)
         return self._admitted.set()
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
@@ -131,6 +132,7 @@ class SharedSocket(TerminalSocket):
     async def admit(self, **route: Any) -> dict[str, Any]:
         self._share = await db(shares.find, route["token"])
         self.caller, self.workspace, self.writable = self._share.sharer, self._share.workspace, self._share.writable
+        self.approve = lambda shell_id: db(shares.require_its_terminal, self._share, shell_id)
         return {"name": self._share.terminal, "create": False}
 
     def guards(self) -> list[Coroutine[Any, Any, Any]]:

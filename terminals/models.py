@@ -12,6 +12,7 @@ class Share(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     workspace = models.ForeignKey("workspaces.Workspace", models.CASCADE, related_name="terminal_shares")
     terminal = models.CharField(max_length=64)
+    shell_id = models.CharField(max_length=64, blank=True, help_text="Tells it from later terminals of that name")
     writable = models.BooleanField(default=False)
     membership = models.ForeignKey("accounts.Membership", models.CASCADE, related_name="+")
     key = models.ForeignKey("accounts.ApiKey", models.CASCADE, null=True, related_name="+")

@@ -10,6 +10,7 @@ from django.views.decorators.http import require_POST
 from accounts import csp
 from accounts.pages.access import PageRequest, refusal, team_page
 from accounts.pages.forms import parse
+from common.db import db
 from common.errors import RoostError
 from terminals import shares, shells
 from workspaces import access
@@ -31,12 +32,12 @@ async def close(request: PageRequest, workspace_id: UUID, name: str) -> HttpResp
 
 @never_cache
 @team_page
-def links(request: PageRequest, workspace_id: UUID, name: str) -> HttpResponse:
-    workspace, url = access.workspace(request.caller, workspace_id, "use"), None
+async def links(request: PageRequest, workspace_id: UUID, name: str) -> HttpResponse:
+    workspace, url = await db(access.workspace, request.caller, workspace_id, "use"), None
     if request.method == "POST":
         wanted = parse(shares.ShareIn, **request.POST.dict() | {"terminal": name})
-        _, url = shares.create(request.caller, workspace, wanted)
-    return _dialog(request, workspace, name, url)
+        _, url = await shares.create(request.caller, workspace, wanted)
+    return await db(_dialog, request, workspace, name, url)
 
 
 @require_POST

@@ -65,6 +65,11 @@ class Attached(Reply):
     replay_bytes: Position
     resumed: bool
 
+    @property
+    def shell_id(self) -> str:
+        """The same for as long as the terminal lives, and for no other terminal."""
+        return self.shell.partition("-")[0]
+
 
 class FromGuest(RootModel[Any]):
     root: Attached | Size = Field(discriminator="type")

@@ -18,8 +18,9 @@ from common.api import Input
 from common.db import db
 from common.errors import Conflict, NotFound, Unauthenticated
 from common.lookup import found
-from terminals import protocol
+from terminals import protocol, shells
 from terminals.models import Share
+from workspaces.agent.guests import Guest
 from workspaces.lifecycle.states import GONE
 from workspaces.models import Workspace
 
@@ -42,9 +43,14 @@ def of(caller: Caller, workspace: Workspace) -> QuerySet[Share]:
     return _unexpired().filter(workspace=workspace).order_by("-created_at")
 
 
+async def create(caller: Caller, workspace: Workspace, wanted: ShareIn) -> tuple[Share, str]:
+    """Share a terminal, opening it if need be. Return the share with its link, which is not stored."""
+    caller.require("use", workspace.id)
+    return await db(_store, caller, workspace, wanted, await shells.identify(Guest(caller, workspace), wanted.terminal))
+
+
 @transaction.atomic
-def create(caller: Caller, workspace: Workspace, wanted: ShareIn) -> tuple[Share, str]:
-    """Create a share, and return it with its link, which is not stored."""
+def _store(caller: Caller, workspace: Workspace, wanted: ShareIn, shell_id: str) -> tuple[Share, str]:
     teams.lock(caller.team)
     if of(caller, workspace).count() >= MAX_SHARES_PER_WORKSPACE:
         message = f"A workspace has at most {MAX_SHARES_PER_WORKSPACE} share links. Revoke some."
@@ -53,6 +59,7 @@ def create(caller: Caller, workspace: Workspace, wanted: ShareIn) -> tuple[Share
     workspace.terminal_shares.filter(expires_at__lte=now).delete()
     share = workspace.terminal_shares.create(
         terminal=wanted.terminal,
+        shell_id=shell_id,
         writable=wanted.writable,
         membership=found(caller.team.memberships, "member", user=caller.user),
         key=caller.key,
@@ -76,6 +83,14 @@ def find(token: str) -> Share:
     if share is None or not _may_still_share(share):
         raise NotFound("This link has expired or was revoked. Ask for a new one.")
     return share
+
+
+def require_its_terminal(share: Share, shell_id: str) -> None:
+    """Refuse a later terminal of the same name. A link with no id stored stays with the first that it shows."""
+    rows = Share.objects.filter(pk=share.pk)
+    rows.filter(shell_id="").update(shell_id=shell_id)
+    if not rows.filter(shell_id=shell_id).exists():
+        raise NotFound("The terminal that this link was made for has ended.", code="unknown_terminal")
 
 
 def _may_still_share(share: Share) -> bool:

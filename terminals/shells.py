@@ -1,4 +1,4 @@
-"""Listing and closing a workspace's terminals."""
+"""Listing, identifying and closing a workspace's terminals."""
 
 from uuid import UUID
 
@@ -7,7 +7,7 @@ from accounts.pages.forms import parse
 from common.db import db
 from terminals import protocol
 from workspaces import access
-from workspaces.agent import guests
+from workspaces.agent import calls, guests
 from workspaces.agent.replies import checked
 from workspaces.lifecycle import requests
 from workspaces.lifecycle.states import State
@@ -23,6 +23,13 @@ async def running_in(caller: Caller, reference: UUID | str) -> list[protocol.Ter
     with guests.translated():
         answer = await guests.agent_of(workspace).call("terminals.list", timeout_s=_ANSWER_TIMEOUT_S)
     return checked(protocol.Terminals, answer).items
+
+
+async def identify(guest: guests.Guest, name: str) -> str:
+    """Return the id of the terminal with this name, opening one if there is none."""
+    await guest.wake()
+    async with calls.open_with_retry(guest, "terminals.attach", {"name": name}) as (_, notice):
+        return checked(protocol.Attached, notice).shell_id
 
 
 async def close(caller: Caller, reference: UUID | str, name: str) -> None:

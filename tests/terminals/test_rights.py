@@ -96,6 +96,31 @@ def test_a_writable_link_types_but_opens_no_new_shell(shell, connect, share):
     assert connect(link["socket"], create="true").ending()[0] == 4404
 
 
+def test_a_link_shows_no_later_terminal_of_the_same_name(stack, shell, attach, connect, share):
+    link, from_before_the_upgrade = share(writable=True), share()
+    stack.python(f"""
+        from terminals.models import Share
+        Share.objects.filter(pk="{from_before_the_upgrade["id"]}").update(shell_id="")
+    """)
+    connect(from_before_the_upgrade["socket"]).notice("attached")
+    shell.type("exit\n")
+    shell.notice("exit")
+    later = attach(cols=100, rows=30)
+    later.shows("$ ")
+    for each in (link, from_before_the_upgrade):
+        visitor = connect(each["socket"], cols=20, rows=5)
+        assert visitor.ending() == (4404, "The terminal that this link was made for has ended.")
+    later.type("stty size\n")
+    later.shows("30 100")
+
+
+def test_a_link_that_comes_first_opens_its_terminal(attach, connect, share):
+    watcher = connect(share()["socket"])
+    watcher.notice("attached")
+    attach().type("echo $((6 * 7))\n")
+    watcher.shows("42")
+
+
 def test_a_link_expires_under_its_viewer(stack, shell, connect, share):
     link = share(expires_in_s=4)
     assert connect(link["socket"]).ending() == (4401, "This link has expired.")
