@@ -16,11 +16,10 @@ __all__ = ["Claim", "Subject", "in_use", "lock", "release", "reserve"]
 _held = Prepared(lambda subject_id: Reservation.objects.filter(pk=subject_id, released=False).values(*AMOUNTS))
 
 
-def reserve(subject: Subject, claim: Claim, *, exporting: bool = False) -> None:
+def reserve(subject: Subject, claim: Claim) -> None:
     """Replace what `subject` holds with `claim`, or refuse. Call it in the transaction that records the change.
 
-    Only increases are checked, so a team over its limits can always suspend, shrink and delete. `exporting` is for a
-    workspace woken only to hand over its files, which a spent budget must not prevent.
+    Only increases are checked, so a team over its limits can always suspend, shrink and delete.
     """
     lock(subject.team_id)
     wanted = {name: getattr(claim, name) for name in AMOUNTS}
@@ -31,8 +30,7 @@ def reserve(subject: Subject, claim: Claim, *, exporting: bool = False) -> None:
     more = {name: amount for name, amount in more.items() if amount > 0}
     if more:
         _check_limits(subject.team_id, claim.runtime, more)
-        if not exporting:
-            budgets.refuse_if_spent(subject.team_id, subject.key_id)
+        budgets.refuse_if_spent(subject.team_id, subject.key_id)
     Reservation.objects.bulk_create(
         [Reservation(subject_id=subject.id, team_id=subject.team_id, **wanted)],
         update_conflicts=True,

@@ -41,11 +41,12 @@ def lookup(spec: str | None = None) -> User:
 
     The default is the workspace's user.
     """
-    return _find(spec or workspace.current.user, system_files.read("/etc/passwd"), system_files.read("/etc/group"))
+    return find(spec or workspace.current.user, system_files.read("/etc/passwd"), system_files.read("/etc/group"))
 
 
 @lru_cache(4)
-def _find(spec: str, passwd: bytes, group_file: bytes) -> User:
+def find(spec: str, passwd: bytes, group_file: bytes) -> User:
+    """Do as `lookup` does, in the given contents of /etc/passwd and /etc/group."""
     name, _, group = spec.partition(":")
     name = "0" if name == "root" else name
     entry = next((row for row in _table(passwd, 7) if name in (row[0], row[2]) and row[3].isdecimal()), None)
@@ -70,6 +71,14 @@ def resolve(path: str, user: User) -> str:
     if path == "~" or path.startswith("~/"):
         return user.home + path[1:]
     return os.path.join(workspace.current.workdir or user.home, path)
+
+
+def locate(path: str, user: User) -> str:
+    """Make a path absolute, and drop `.` and repeated slashes.
+
+    `..` stays, because after a link it does not mean the folder before it.
+    """
+    return "/" + "/".join(part for part in resolve(path, user).split("/") if part not in ("", "."))
 
 
 @contextmanager

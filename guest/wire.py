@@ -108,6 +108,11 @@ def failure(code: str, message: str) -> bytes:
     return pack({"code": code, "message": message[:2000]})
 
 
+def undelivered(message: str) -> bytes:
+    """The payload of an ERROR frame from the relay, for a request of which the guest has seen nothing."""
+    return pack({"code": UNREACHABLE, "message": message, "undelivered": True})
+
+
 def _wrap_bytes(value: bytes) -> Message:
     return {_BYTES_KEY: binascii.b2a_base64(value, newline=False).decode()}
 

@@ -16,6 +16,8 @@ class Workspace:
     user: str = "root"
     workdir: str = ""
     memory_mib: int = 0
+    remembers_from_run: int | None = None
+    """The workspace's `run` when this agent booted or was restored. It may not know of work that was asked before."""
     tty_fd: int | None = None
     """Where /dev/tty is only a link, the descriptor that it leads to."""
     env: dict[str, str] = field(default_factory=dict)

@@ -9,6 +9,10 @@ class GuestUnreachable(MachineError):
     """No agent answers: the guest is off, frozen or being suspended, or the relay is restarting."""
 
 
+class Undelivered(GuestUnreachable):
+    """The request never reached the guest, so sending it again repeats nothing."""
+
+
 class GuestError(MachineError):
     """The agent refused an operation. `code` and the message come from the guest, and are untrusted text."""
 

@@ -8,13 +8,14 @@ from celery.signals import worker_init
 
 from common.celery import app
 from common.sweeps import guarded
+from workspaces.agent import idempotency
 from workspaces.hosts import drains, loss
 from workspaces.lifecycle import deletion, timers
 from workspaces.snapshots import schedule, undo
 from workspaces.worker import (
     backup_transfers,
-    exports,
     images,
+    readers,
     replication,
     snapshot_steps,
     steps,
@@ -35,8 +36,8 @@ def advance_volume(volume_id: str) -> None:
 
 
 @app.task
-def serve_export(workspace_id: str, reader_id: str, volume_id: str) -> None:
-    exports.serve(UUID(workspace_id), reader_id, volume_id)
+def start_reader(workspace_id: str, reader_id: str) -> None:
+    readers.start(UUID(workspace_id), reader_id)
 
 
 @app.task
@@ -71,7 +72,7 @@ def sweep_store() -> None:
 
 @app.task
 def sweep() -> None:
-    for subject in (timers, deletion, schedule, undo):
+    for subject in (timers, deletion, schedule, undo, idempotency):
         with guarded(subject.__name__):
             subject.sweep()
 

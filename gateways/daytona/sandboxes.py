@@ -33,8 +33,8 @@ def workspace(caller: Caller, reference: str, scope: Scope = "read") -> Workspac
         raise
 
 
-async def reach(caller: Caller, reference: str, *, exporting: bool = False) -> Guest:
-    guest = Guest(caller, await db(workspace, caller, reference, "use"), exporting=exporting)
+async def reach(caller: Caller, reference: str, *, kind: type[Guest] = Guest) -> Guest:
+    guest = kind(caller, await db(workspace, caller, reference, "use"))
     await guest.wake()
     return guest
 

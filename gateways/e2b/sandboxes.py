@@ -142,8 +142,6 @@ class SandboxGuest(Guest):
             self.workspace = await waiting.settled(self.workspace)
         if is_paused(self.workspace):
             raise Gone
-        if self.workspace.exporting:  # woken only to have its files read, so this is the first use to meet the budget
-            await super().wake()
 
     async def reconnect(self, *, wake: bool = False) -> None:
         await super().reconnect(wake=True)

@@ -13,7 +13,7 @@ from common import streams
 from common.errors import Conflict, Invalid, TooLarge
 from gateways.mcp.registry import MAX_TEXT_CHARACTERS, Answer
 from gateways.mcp.workspaces import InWorkspace
-from workspaces.agent import guests
+from workspaces.agent import guests, rescue
 from workspaces.agent.fields import Path, Position
 from workspaces.agent.files import editing, entries, schemas, transfer
 from workspaces.agent.guests import Guest
@@ -46,7 +46,7 @@ class ListFiles(InWorkspace):
     depth: int = Field(1, ge=1, le=10)
 
     async def run(self, caller: Caller) -> Answer:
-        guest = await guests.reach(caller, self.workspace, exporting=True)
+        guest = await rescue.reach(caller, self.workspace)
         found = await entries.list_folder(guest, schemas.ListIn(path=self.path, depth=self.depth, limit=MAX_ENTRIES))
         lines = [f"{entry.permissions} {entry.size_bytes} {entry.path}" for entry in found.items]
         return "\n".join([*lines, _MORE] if found.next_cursor else lines) or "[The folder is empty.]"
@@ -77,7 +77,7 @@ class ReadFile(InWorkspace):
     offset: Position = Field(0, description="In bytes, as the previous page said")
 
     async def run(self, caller: Caller) -> Answer:
-        guest = await guests.reach(caller, self.workspace, exporting=True)
+        guest = await rescue.reach(caller, self.workspace)
         if (kind := mimetypes.guess_type(self.path)[0]) in _IMAGES:
             if len(data := await _read(guest, self.path, 0, MAX_IMAGE_BYTES + 1)) > MAX_IMAGE_BYTES:
                 raise TooLarge(f"An image may have at most {MAX_IMAGE_BYTES} bytes. Scale it down first.")

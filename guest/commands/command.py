@@ -38,6 +38,7 @@ class Spec:
     tag: str | None = None
     keep_awake: bool = True
     label: Message | None = field(default=None, repr=False)
+    first_sent_in_run: int | None = field(default=None, repr=False)
 
     @classmethod
     def parse(cls, given: Message) -> Self:

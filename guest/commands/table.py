@@ -3,6 +3,7 @@
 import os
 from collections import deque
 
+from guest import retries
 from guest.commands.command import Command, Spec
 from guest.commands.plain import PlainCommand
 from guest.commands.sessions import SessionCommand
@@ -30,6 +31,7 @@ class Table:
             if self._fingerprints[spec.id] != fingerprint:
                 raise Refusal("conflict", "That id or idempotency key was already used for a different command.")
             return self.find(spec.id)
+        retries.refuse_if_forgotten(spec.first_sent_in_run)
         if len(self.commands) - len(self._ended) >= MAX_RUNNING:
             raise Refusal("limit", f"A workspace runs at most {MAX_RUNNING} commands at once. Wait for one or kill it.")
         spec.id = spec.id or os.urandom(12).hex()

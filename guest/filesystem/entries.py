@@ -1,9 +1,11 @@
 """Describing and walking folders."""
 
+import contextlib
 import fnmatch
+import itertools
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from guest.filesystem import attributes, drafts
@@ -16,29 +18,48 @@ def printable(text: str) -> str:
     return os.fsencode(text).decode(errors="replace")
 
 
+def _read_table(path: str) -> bytes:
+    # Not `guest.users`: importing it, and asyncio with it, would triple the start-up time of each search.
+    try:
+        with open(drafts.open_regular(path, os.O_RDONLY), "rb") as table:
+            return table.read(1 << 20)
+    except OSError:
+        return b""
+
+
 class Names:
     """Users and groups by number, read once for many entries."""
 
-    def __init__(self) -> None:
-        self.users, self.groups = self._read("/etc/passwd"), self._read("/etc/group")
+    def __init__(self, read: Callable[[str], bytes] = _read_table) -> None:
+        self.users, self.groups = self._parse(read("/etc/passwd")), self._parse(read("/etc/group"))
 
     @staticmethod
-    def _read(path: str) -> dict[int, str]:
-        # Not `guest.users`: importing it, and asyncio with it, would triple the start-up time of each search.
-        try:
-            with open(drafts.open_regular(path, os.O_RDONLY), errors="replace") as table:
-                rows = [line.split(":") for line in table.read(1 << 20).splitlines()]
-        except OSError:
-            return {}
+    def _parse(table: bytes) -> dict[int, str]:
+        rows = [line.split(":") for line in table.decode(errors="replace").splitlines()]
         return {int(row[2]): row[0] for row in reversed(rows) if len(row) > 2 and row[2].isdecimal()}
 
 
 def describe(path: str, names: Names, *, follow: bool = False) -> dict[str, Any]:
     status = os.stat(path, follow_symlinks=follow)
-    entry = {
+    entry = describe_status(path, status, names) | {"attributes": attributes.read(path, status)}
+    if stat.S_ISLNK(status.st_mode):
+        entry["target"] = printable(os.readlink(path))
+        entry["target_type"] = None
+        if os.path.exists(path):
+            entry["real_path"] = printable(os.path.realpath(path))
+            entry["target_type"] = type_of(os.stat(path).st_mode)
+    return entry
+
+
+def type_of(mode: int) -> str:
+    return _TYPES.get(stat.S_IFMT(mode), "other")
+
+
+def describe_status(path: str, status: os.stat_result, names: Names) -> dict[str, Any]:
+    return {
         "path": printable(path),
         "name": printable(os.path.basename(path)),
-        "type": _TYPES.get(stat.S_IFMT(status.st_mode), "other"),
+        "type": type_of(status.st_mode),
         "size_bytes": status.st_size,
         "mode": f"{stat.S_IMODE(status.st_mode):04o}",
         "permissions": stat.filemode(status.st_mode),
@@ -49,15 +70,7 @@ def describe(path: str, names: Names, *, follow: bool = False) -> dict[str, Any]
         "modified_at": status.st_mtime,
         "accessed_at": status.st_atime,
         "changed_at": status.st_ctime,
-        "attributes": attributes.read(path, status),
     }
-    if stat.S_ISLNK(status.st_mode):
-        entry["target"] = printable(os.readlink(path))
-        entry["target_type"] = None
-        if os.path.exists(path):
-            entry["real_path"] = printable(os.path.realpath(path))
-            entry["target_type"] = _TYPES.get(stat.S_IFMT(os.stat(path).st_mode), "other")
-    return entry
 
 
 def matches(relative_path: str, patterns: Sequence[str]) -> bool:
@@ -72,20 +85,28 @@ def matches(relative_path: str, patterns: Sequence[str]) -> bool:
     )
 
 
+def _scan(folder: str) -> list[tuple[str, bool]]:
+    with os.scandir(folder) as found:
+        return [(each.name, each.is_dir(follow_symlinks=False)) for each in found]
+
+
 def walk(
-    root: str, depth: int = 256, exclude: Sequence[str] = (), after: Sequence[str] = (), strict: bool = False
+    root: str,
+    depth: int = 256,
+    exclude: Sequence[str] = (),
+    after: Sequence[str] = (),
+    strict: bool = False,
+    scan: Callable[[str], list[tuple[str, bool]]] = _scan,
 ) -> Iterator[str]:
     """Relative paths in order of name, each folder before its contents, from the one that follows `after`.
 
     Links are not followed. Folders below the root that cannot be read are passed over, unless `strict`.
+    `scan` gives the names in a folder, and whether each is a folder.
     """
 
     def below(parts: list[str]) -> Iterator[str]:
         try:
-            with os.scandir(os.path.join(root, *parts)) as scan:
-                children = sorted(
-                    (printable(each.name), each.name, each.is_dir(follow_symlinks=False)) for each in scan
-                )
+            children = sorted((printable(name), name, folder) for name, folder in scan(os.path.join(root, *parts)))
         except OSError:
             if strict or not parts:
                 raise
@@ -102,3 +123,12 @@ def walk(
 
     start = list(after)
     return below([])
+
+
+def page(root: str, walked: Iterator[str], limit: int, describe: Callable[[str], dict[str, Any]]) -> dict[str, Any]:
+    """Describe the next paths of a walk, and give the cursor of the page after them."""
+    items, found = [], list(itertools.islice(walked, limit + 1))
+    for relative in found[:limit]:
+        with contextlib.suppress(FileNotFoundError):
+            items.append(describe(os.path.join(root, relative)))
+    return {"items": items, "next_cursor": printable(found[-2]) if len(found) > limit else None}

@@ -8,7 +8,7 @@ import socket
 import time
 from dataclasses import dataclass, field
 
-from guest import activity, kernels, memory, processes, tasks, users, workspace
+from guest import activity, kernels, memory, processes, retries, tasks, users, workspace
 from guest.registry import Refusal, operation
 from guest.stream import Stream
 from guest.wire import Message
@@ -226,6 +226,7 @@ async def run(
     env: dict[str, str] | None = None,
     fingerprint: str = "",
     offset: int = 0,
+    first_sent_in_run: int | None = None,
 ) -> Message:
     """Start the cell unless one has this id, send a note, and stream its output.
 
@@ -234,6 +235,7 @@ async def run(
     if id not in _cells:
         if code is None:
             raise Refusal("lost", "The workspace booted again while the code was running, so its outcome is not known.")
+        retries.refuse_if_forgotten(first_sent_in_run)
         chosen = _find(context) if context else _contexts.get(language) or _add(Context(language, language))
         if chosen.waiting >= MAX_WAITING_CELLS:
             raise Refusal("limit", f"{MAX_WAITING_CELLS} cells are waiting in this context. Wait, or interrupt it.")

@@ -5,7 +5,6 @@ import contextlib
 import errno
 import functools
 import inspect
-import itertools
 import os
 import shutil
 import stat
@@ -22,14 +21,6 @@ from guest.wire import Message
 T = TypeVar("T")
 
 
-def _locate(path: str, user: users.User) -> str:
-    """Make a path absolute, and drop `.` and repeated slashes.
-
-    `..` stays, because after a link it does not mean the folder before it.
-    """
-    return "/" + "/".join(part for part in users.resolve(path, user).split("/") if part not in ("", "."))
-
-
 def _on_a_path(name: str) -> Callable[[Callable[..., Message]], Callable[..., Message]]:
     """Offer a blocking function as an operation. It runs as `user`, and its paths arrive absolute."""
 
@@ -41,8 +32,8 @@ def _on_a_path(name: str) -> Callable[[Callable[..., Message]], Callable[..., Me
             account = users.lookup(user)
             given = {name: value for name, value in given.items() if name in known}
             if "destination" in given:
-                given["destination"] = _locate(given["destination"], account)
-            return await users.run_as(account, functools.partial(function, _locate(path, account), **given))
+                given["destination"] = users.locate(given["destination"], account)
+            return await users.run_as(account, functools.partial(function, users.locate(path, account), **given))
 
         return function
 
@@ -56,12 +47,8 @@ def describe(path: str, follow: bool = False) -> Message:
 
 @_on_a_path("files.list")
 def list_folder(path: str, depth: int = 1, limit: int = 1000, after: str = "") -> Message:
-    names, items = entries.Names(), []
-    found = list(itertools.islice(entries.walk(path, depth, after=after.split("/") if after else ()), limit + 1))
-    for relative in found[:limit]:
-        with contextlib.suppress(FileNotFoundError):
-            items.append(entries.describe(os.path.join(path, relative), names))
-    return {"items": items, "next_cursor": entries.printable(found[-2]) if len(found) > limit else None}
+    walked = entries.walk(path, depth, after=after.split("/") if after else ())
+    return entries.page(path, walked, limit, functools.partial(entries.describe, names=entries.Names()))
 
 
 @_on_a_path("files.mkdir")
@@ -175,7 +162,7 @@ async def _held(user: users.User, acquire: Callable[[], T], release: Callable[[T
 async def read(stream: Stream, path: str, user: str | None = None, offset: int = 0, length: int | None = None) -> None:
     """Send a file's bytes, after a note with their number where the file knows it."""
     account = users.lookup(user)
-    path = _locate(path, account)
+    path = users.locate(path, account)
     async with _held(account, lambda: drafts.open_regular(path, os.O_RDONLY), os.close) as (descriptor, work):
         status = os.fstat(descriptor)
         chunk = await work(os.pread, descriptor, wire.CHUNK_BYTES, offset)
@@ -209,7 +196,7 @@ async def write(
     account = users.lookup(user)
     if path.endswith("/"):
         raise OSError(errno.EISDIR, "The name of a file cannot end in a slash", path)
-    path = _locate(path, account)
+    path = users.locate(path, account)
 
     def begin() -> drafts.Draft | drafts.InPlace:
         drafts.make_parents(path)
@@ -230,7 +217,7 @@ async def watch(
     stream: Stream, path: str, user: str | None = None, recursive: bool = False, exclude: tuple[str, ...] = ()
 ) -> None:
     account = users.lookup(user)
-    path = _locate(path, account)
+    path = users.locate(path, account)
     async with _held(account, lambda: Watcher(path, recursive, exclude), Watcher.close) as (watcher, work):
         await work(watcher.start)
         await stream.note({"type": "started", "path": entries.printable(path), "name": "", "is_directory": True})

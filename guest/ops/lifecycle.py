@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from guest import activity, boot, cpu, memory, process_tree, processes, registry, wire, workspace
+from guest import activity, boot, cpu, memory, process_tree, processes, registry, retries, wire, workspace
 from guest.registry import operation
 from guest.server import server
 from guest.stream import Stream
@@ -40,6 +40,7 @@ async def setup(stream: Stream, **settings: Any) -> None:
             socket.sethostname(settings["hostname"])
     if "max_processes" in settings:
         processes.limit_count(settings["max_processes"])
+    retries.note_run(settings.get("run", 0), settings.get("is_start", False))
     current.id = settings.get("id", "")
     current.user = settings.get("user") or "root"
     current.workdir = settings.get("workdir", "")

@@ -1,55 +1,38 @@
-"""`python -m guest.rescue DISK` serves one `files.pack` on its standard streams, and ends."""
+"""`python -m guest.rescue PLAN` serves a workspace's files on its standard streams, until nobody has asked for a while.
+
+PLAN is JSON: the workspace's `user` and `workdir`, `idle_s`, and `disks`. That has, for each mount point, the disk's
+descriptor, or the reason why there is none.
+"""
 
 import asyncio
+import json
 import os
-import posixpath
 import subprocess
 import sys
-import zlib
-from contextlib import suppress
+from functools import cache
 
-from guest import wire
+from guest import activity, workspace
 from guest.registry import Refusal, operation
 from guest.rescue import needs_recovery
-from guest.rescue.archive import Archive
 from guest.rescue.ext4 import Disk
+from guest.rescue.files import Files
+from guest.rescue.tree import Tree
 from guest.server import server
 from guest.stream import Stream
 
-_SEND_TIMEOUT_S = 600
-"""For a caller that has stopped reading."""
-_FIRST_CALL_S = 60
-_GZIP = 31
-
-_asked = asyncio.Event()
+_plan = json.loads(sys.argv[1])
 
 
 @operation("ping")
 async def ping(stream: Stream) -> None:
-    pass
+    activity.touch()
 
 
-@operation("files.pack")
-async def pack(stream: Stream, path: str, name: str) -> None:
-    _asked.set()
-    disk = _open(sys.argv[1])
-    try:
-        top = disk.find(os.fsencode(posixpath.normpath(path)))
-    except FileNotFoundError:
-        raise Refusal("ENOENT", "The workspace has no such file or folder.") from None
-    compressor, pending = zlib.compressobj(1, wbits=_GZIP), bytearray()
-    for chunk in Archive(disk).pack(top, name):
-        pending += compressor.compress(chunk)
-        if len(pending) >= wire.CHUNK_BYTES:
-            await asyncio.wait_for(stream.send(bytes(pending)), _SEND_TIMEOUT_S)
-            pending.clear()
-    await asyncio.wait_for(stream.send(bytes(pending) + compressor.flush()), _SEND_TIMEOUT_S)
-
-
-def _open(path: str) -> Disk:
-    if not os.path.getsize(path):
-        raise Refusal("ENOENT", "The workspace has no disk on its host, so there is nothing to export.")
-    if needs_recovery(path):  # if the journal is damaged, the rest is still worth reading
+@cache
+def _open(mount_point: str) -> Disk:
+    if isinstance(given := _plan["disks"][mount_point], str):
+        raise Refusal("disk_unavailable", given)
+    if needs_recovery(path := f"/proc/self/fd/{given}"):  # if the journal is damaged, the rest is still worth reading
         subprocess.run(["e2fsck", "-p", "-E", "journal_only", path], stdin=subprocess.DEVNULL, close_fds=False)
     try:
         return Disk(path)
@@ -58,13 +41,22 @@ def _open(path: str) -> Disk:
 
 
 async def _serve() -> None:
-    server.quiesced = False
-    server.listen(os.dup(0), os.dup(1))
+    streams = os.dup(0), os.dup(1)
     os.dup2(2, 1)
-    with suppress(TimeoutError):
-        await asyncio.wait_for(_asked.wait(), _FIRST_CALL_S)
-        while not server.idle:
-            await asyncio.sleep(0.1)
+    workspace.current.user, workspace.current.workdir = _plan["user"] or "root", _plan["workdir"]
+    files = Files(Tree(_plan["disks"], _open))
+    operation("files.stat")(files.stat)
+    operation("files.list")(files.list_folder)
+    operation("files.read")(files.read)
+    operation("files.pack")(files.pack)
+    operation("files.export")(files.export)
+    server.quiesced = False
+    server.listen(*streams)
+    await asyncio.sleep(_plan["idle_s"])
+    # If a disk could not be had, use must not keep this reader alive: the next one may get it.
+    is_whole = all(isinstance(each, int) for each in _plan["disks"].values())
+    while not server.idle or (is_whole and activity.idle_s() < _plan["idle_s"]):
+        await asyncio.sleep(0.5)
 
 
 asyncio.run(_serve())

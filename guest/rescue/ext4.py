@@ -2,17 +2,18 @@
 
 import ctypes
 import errno
+import os
 import stat
 import struct
 from collections.abc import Iterator
-from ctypes import byref, c_char_p, c_int, c_long, c_uint, c_void_p
+from ctypes import byref, c_char_p, c_int, c_long, c_uint, c_uint64, c_void_p
 from typing import NamedTuple
 
 CHUNK_BYTES = 2**18
-_ROOT = 2
+ROOT = 2
 _64_BITS, _IGNORE_CHECKSUMS = 0x20000, 0x200000
 _NOT_FOUND, _NOT_A_FOLDER = 2133571404, 2133571402
-_INODE = struct.Struct("<HHI8xI4xHH12x60s8xI8xHH4x")
+_INODE = struct.Struct("<HHIIII4xHH12x60s8xI8xHH4x")
 _ENTRY = struct.Struct("<I2xBx")
 _Visitor = ctypes.CFUNCTYPE(c_int, c_void_p, c_int, c_int, c_void_p, c_void_p)
 
@@ -27,7 +28,9 @@ class Inode(NamedTuple):
     uid: int
     gid: int
     size_bytes: int
+    accessed_at: int
     modified_at: int
+    changed_at: int
     links: int
     inline: bytes
 
@@ -48,17 +51,19 @@ class Disk:
         manager = c_void_p.in_dll(_library, "unix_io_manager")
         _call("open", path.encode(), _64_BITS | _IGNORE_CHECKSUMS, 0, 0, manager, byref(self._handle))
 
-    def find(self, path: bytes) -> Inode:
+    def lookup(self, folder: Inode, name: bytes) -> int:
+        """Return the number of the inode that has this name in a folder."""
         number = c_uint()
-        _call("namei_follow", self._handle, _ROOT, _ROOT, path, byref(number))
-        return self.inode(number.value)
+        _call("lookup", self._handle, c_uint(folder.number), name, len(name), None, byref(number))
+        return number.value
 
     def inode(self, number: int) -> Inode:
         raw = ctypes.create_string_buffer(_INODE.size)
         _call("read_inode", self._handle, c_uint(number), raw)
-        mode, uid, size, modified_at, gid, links, inline, size_high, uid_high, gid_high = _INODE.unpack(raw.raw)
+        mode, uid, size, accessed, changed, modified, gid, links, inline, *high = _INODE.unpack(raw.raw)
+        size_high, uid_high, gid_high = high
         uid, gid, size = uid | uid_high << 16, gid | gid_high << 16, size | size_high << 32
-        return Inode(number, mode, uid, gid, size, modified_at, links, inline)
+        return Inode(number, mode, uid, gid, size, accessed, modified, changed, links, inline)
 
     def entries(self, folder: Inode) -> list[tuple[bytes, int]]:
         def visit(entry: int, *_: object) -> int:
@@ -70,7 +75,7 @@ class Disk:
         _call("dir_iterate", self._handle, c_uint(folder.number), 0, None, _Visitor(visit), None)
         return sorted(entry for entry in found if entry[0] not in (b"", b".", b"..") and b"/" not in entry[0])
 
-    def read(self, inode: Inode) -> Iterator[bytes]:
+    def read(self, inode: Inode, start: int = 0) -> Iterator[bytes]:
         if stat.S_ISLNK(inode.mode) and inode.size_bytes < len(inode.inline):
             yield inode.inline[: inode.size_bytes]
             return
@@ -78,7 +83,8 @@ class Disk:
         buffer = ctypes.create_string_buffer(min(CHUNK_BYTES, inode.size_bytes))
         _call("file_open", self._handle, c_uint(inode.number), 0, byref(file))
         try:
-            for offset in range(0, inode.size_bytes, CHUNK_BYTES):
+            _call("file_llseek", file, c_uint64(start), os.SEEK_SET, None)
+            for offset in range(start, inode.size_bytes, CHUNK_BYTES):
                 _call("file_read", file, buffer, min(CHUNK_BYTES, inode.size_bytes - offset), byref(count))
                 yield ctypes.string_at(buffer, count.value)
         finally:

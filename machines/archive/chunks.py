@@ -51,22 +51,29 @@ def split(source: Path, chunk_bytes: int, keep: Keep) -> Manifest:
 
 def join(manifest: Manifest, fetch: Callable[[str], bytes], target: Path) -> None:
     """Write what a manifest lists to `target`, which must not exist: sparse, and whole or not at all."""
+    with store.building(target) as draft:
+        if manifest["folder"]:
+            draft.mkdir()
+        for name in manifest["files"]:
+            with (draft / name if manifest["folder"] else draft).open("wb") as output:
+                os.fchmod(output.fileno(), 0o600)
+                join_file(manifest, name, fetch, output.fileno())
 
-    def write(fd: int, chunk: tuple[int, str]) -> None:
+
+def join_file(manifest: Manifest, name: str, fetch: Callable[[str], bytes], fd: int) -> None:
+    """Write one of a manifest's files into an empty file that is open."""
+
+    def write(chunk: tuple[int, str]) -> None:
         offset, data = chunk[0], fetch(chunk[1])
         for start in range(0, len(data), len(_HOLE)):
             piece = data[start : start + len(_HOLE)]
             if piece != _HOLE and os.pwrite(fd, piece, offset + start) < len(piece):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    with store.building(target) as draft:
-        if manifest["folder"]:
-            draft.mkdir()
-        for name, file in manifest["files"].items():
-            with (draft / name if manifest["folder"] else draft).open("wb") as output:
-                os.fchmod(output.fileno(), 0o600)
-                output.truncate(file["size_bytes"])
-                each(partial(write, output.fileno()), file["chunks"])
+    if (file := manifest["files"].get(name)) is None:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
+    os.ftruncate(fd, file["size_bytes"])
+    each(write, file["chunks"])
 
 
 def parse(text: bytes, key: str) -> Manifest:

@@ -43,6 +43,11 @@ def load(bucket: Bucket, key: str, target: Path) -> None:
         raise ArchiveError(f"Could not bring {key} back from the archive: {error.strerror}.") from error
 
 
+def load_file(bucket: Bucket, key: str, name: str, fd: int) -> None:
+    """Fetch one file of an object into an empty file that is open."""
+    chunks.join_file(read_manifest(bucket, key), name, partial(read_chunk, bucket, key), fd)
+
+
 def exists(bucket: Bucket, key: str) -> bool:
     return bucket.get(f"{key}/{MANIFEST}") is not None
 

@@ -10,7 +10,7 @@ from typing import cast
 from guest import stream, wire
 from guest.wire import Kind, Message, WireError
 from machines import phases
-from machines.errors import GuestError, GuestUnreachable, MachineError, PlatformFault
+from machines.errors import GuestError, GuestUnreachable, MachineError, PlatformFault, Undelivered
 from machines.layout import Layout
 from machines.waiting import wait_until
 
@@ -95,7 +95,7 @@ class Agent:
                 lambda: _Connection(window_bytes), self._relay
             )
         except OSError as error:
-            raise GuestUnreachable(f"The relay does not answer: {error.strerror}.") from error
+            raise Undelivered(f"The relay does not answer: {error.strerror}.") from error
         try:
             transport.write(request)
             yield connection.stream
@@ -210,7 +210,9 @@ def _outcome(kind: int, payload: bytes) -> Message | MachineError:
     if kind == Kind.RESULT:
         return message
     code, text = _printable(message.get("code"), 64), _printable(message.get("message"), 2000)
-    return GuestUnreachable(text) if code == wire.UNREACHABLE else GuestError(code, text)
+    if code != wire.UNREACHABLE:
+        return GuestError(code, text)
+    return Undelivered(text) if message.get("undelivered") else GuestUnreachable(text)
 
 
 def _printable(value: object, length: int) -> str:

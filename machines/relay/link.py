@@ -62,7 +62,7 @@ class Link:
     def attach(self, end: End) -> int | None:
         """Number a new stream, or fail it."""
         if self._quiesced and not end.control:
-            end.deliver(Kind.ERROR, wire.failure(wire.UNREACHABLE, "The workspace is suspended."))
+            end.deliver(Kind.ERROR, wire.undelivered("The workspace is suspended."))
         elif len(self._ends) >= wire.MAX_STREAMS and not end.control:
             end.deliver(Kind.ERROR, wire.failure("EMFILE", f"A workspace has at most {wire.MAX_STREAMS} streams."))
         else:

@@ -85,7 +85,7 @@ class Caller(asyncio.Protocol):
         except WireError as error:
             self.deliver(Kind.ERROR, wire.failure("EINVAL", str(error)))
         except OSError as error:
-            self.deliver(Kind.ERROR, wire.failure(wire.UNREACHABLE, f"The workspace is not running: {error.strerror}."))
+            self.deliver(Kind.ERROR, wire.undelivered(f"The workspace is not running: {error.strerror}."))
         else:
             self.control = wire.is_control(str(address.get("op")))
             self._number = self._link.attach(self)

@@ -101,7 +101,6 @@ def test_the_cap_refuses_at_once_and_suspends_after_the_grace_period(owner):
     spend(owner, 1)
     with pytest.raises(Conflict, match="Nothing has been deleted"):
         quota.reserve(subject_of(owner), Claim(vcpu=1))
-    quota.reserve(subject_of(owner), Claim(vcpu=1), exporting=True)
     assert budgets.capped() == (set(), set())
     budgets.change(owner, budget, grace_s=0)
     assert budgets.capped() == ({owner.team.id}, set())

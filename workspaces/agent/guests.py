@@ -87,23 +87,26 @@ def agent_of(workspace: Workspace, agent_id: str = "") -> Agent:
 
 
 class Guest:
-    def __init__(self, caller: Caller | None, workspace: Workspace, *, exporting: bool = False) -> None:
+    def __init__(self, caller: Caller | None, workspace: Workspace) -> None:
         """Pass no caller only if access has been checked in another way, such as by a signed link."""
         self.caller = caller
         self.workspace = workspace
-        self.exporting = exporting
         self._interrupted_at = self._reconnected_at = -float("inf")
+
+    @property
+    def agent(self) -> Agent:
+        return agent_of(self.workspace)
 
     async def call(self, op: str, args: Message | None = None, timeout_s: float | None = TIMEOUT_S) -> Message:
         """Call the agent, retrying if interrupted. `op` must be safe to repeat: use `open` for one that is not."""
-        return await self.retrying(lambda: agent_of(self.workspace).call(op, args, timeout_s))
+        return await self.retrying(lambda: self.agent.call(op, args, timeout_s))
 
     @asynccontextmanager
     async def open(
         self, op: str, args: Message | None = None, *, window_bytes: int = WINDOW_BYTES
     ) -> AsyncIterator[Stream]:
         with translated():
-            async with agent_of(self.workspace).open(op, args, window_bytes=window_bytes) as stream:
+            async with self.agent.open(op, args, window_bytes=window_bytes) as stream:
                 yield stream
 
     async def retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
@@ -121,8 +124,8 @@ class Guest:
 
     async def wake(self) -> None:
         workspace = self.workspace
-        while workspace.state != State.RUNNING or (workspace.exporting and not self.exporting):
-            asked = await db(requests.wake, self.caller, workspace, exporting=self.exporting)
+        while workspace.state != State.RUNNING:
+            asked = await db(requests.wake, self.caller, workspace)
             workspace = await waiting.carried_out(asked)
         self.workspace = workspace
 
@@ -165,13 +168,10 @@ async def identify(token: str, reference: str) -> Caller:
     return await db(read)
 
 
-async def reach(caller: Caller, reference: UUID | str, scope: Scope = "use", *, exporting: bool = False) -> Guest:
-    """Check access to a workspace, wake it, and return its guest.
-
-    `exporting` is for reading files, which a spent budget must not prevent.
-    """
+async def reach(caller: Caller, reference: UUID | str, scope: Scope = "use", *, kind: type[Guest] = Guest) -> Guest:
+    """Check access to a workspace, wake it, and return its guest."""
     if workspace := _read_ahead.get({}).pop((caller.team.id, reference), None):
         caller.require(scope, workspace.id)
-    guest = Guest(caller, workspace or await db(access.workspace, caller, reference, scope), exporting=exporting)
+    guest = kind(caller, workspace or await db(access.workspace, caller, reference, scope))
     await guest.wake()
     return guest

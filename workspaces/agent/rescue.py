@@ -1,17 +1,20 @@
-"""Exporting the files of a stopped or failed workspace. It boots nothing, so it needs no quota or budget."""
+"""Reading a workspace's files from its disks. It runs no guest, so it needs no quota or budget.
+
+A reader on the workspace's host answers in the agent's place, from copies of the disks.
+"""
 
 import asyncio
 import posixpath
 import time
-import uuid
 from collections.abc import AsyncGenerator
-from pathlib import PurePosixPath
+from uuid import UUID
 
 from django.http import StreamingHttpResponse
 from pydantic import Field
 
 from accounts import audit
 from accounts.callers import Caller
+from billing import budgets
 from common import streams
 from common.api import Input
 from common.celery import wake
@@ -21,62 +24,98 @@ from common.errors import Conflict, Unavailable
 from machines.errors import GuestUnreachable
 from machines.relay.client import Agent
 from workspaces import access
-from workspaces.agent import guests
+from workspaces.agent import calls, guests, idempotency
+from workspaces.agent.guests import Guest
 from workspaces.agent.replies import only_bytes
-from workspaces.lifecycle.states import OFF
+from workspaces.hosts import placement
+from workspaces.lifecycle import waiting
+from workspaces.lifecycle.states import ASLEEP, OFF, State
 from workspaces.models import Workspace
 
-SERVE = "workspaces.tasks.serve_export"
+START_READER = "workspaces.tasks.start_reader"
 MAX_PER_TEAM = 2
-_START_TIMEOUT_S = 60
+_AT_REST = ASLEEP | OFF | {State.ARCHIVED}
+_START_TIMEOUT_S = 120
+_ASK_EVERY_S = 2
 
 _exports = ConnectionLimit(MAX_PER_TEAM, "A team exports {} archives at a time. Wait for one to end.", retry_after_s=10)
 
 
 class ExportIn(Input):
-    path: str = Field("/", pattern="^/", max_length=4096, description="Absolute. A volume comes only by its own path")
+    path: str = Field("/", pattern="^/", max_length=4096, description="Absolute. Volumes below it come too")
 
 
-async def export(caller: Caller, reference: uuid.UUID | str, wanted: ExportIn) -> StreamingHttpResponse:
+class Files(Guest):
+    """A guest that is only asked to describe, list, read and pack. Under a spent budget it is not woken."""
+
+    _reader_id = ""
+
+    @property
+    def agent(self) -> Agent:
+        return guests.agent_of(self.workspace, self._reader_id)
+
+    async def wake(self) -> None:
+        self._reader_id = ""
+        if self.workspace.state != State.RUNNING and await is_out_of_budget(self.workspace):
+            self.workspace = await waiting.settled(self.workspace)
+            if self.workspace.state in _AT_REST:
+                return await self._await_reader()
+        return await super().wake()
+
+    async def _await_reader(self) -> None:
+        self._reader_id = await db(_choose_reader, self.workspace)
+        began = ask_at = time.monotonic()
+        while (now := time.monotonic()) < began + _START_TIMEOUT_S:
+            try:
+                await self.agent.call("ping")
+                return
+            except GuestUnreachable:
+                if now >= ask_at:
+                    ask_at = now + _ASK_EVERY_S
+                    await db(wake, START_READER, self.workspace.id, self._reader_id, host=self.workspace.host.name)
+                await asyncio.sleep(0.05)
+        raise Unavailable("The workspace's disks are not ready to be read yet. Try again.", retry_after_s=10)
+
+
+class _Export(Files):
+    async def wake(self) -> None:
+        if self.workspace.state not in _AT_REST:
+            message = f"The workspace is {self.workspace.state}. Download its files from it directly, or stop it first."
+            raise Conflict(message, code="illegal_state")
+        await self._await_reader()
+
+
+async def is_out_of_budget(workspace: Workspace) -> bool:
+    return await db(budgets.exhausted, workspace.team_id, workspace.key_id) is not None
+
+
+async def reach(caller: Caller, reference: UUID | str) -> Guest:
+    """Do as `guests.reach` does, for reading files, which a spent budget must not prevent."""
+    return await guests.reach(caller, reference, kind=Files)
+
+
+async def export(caller: Caller, reference: UUID | str, wanted: ExportIn) -> StreamingHttpResponse:
     """Stream one file or folder of a workspace as a .tar.gz. A refusal is raised before the first byte."""
-    workspace = await db(access.workspace, caller, reference, "use")
-    if workspace.state not in OFF:
-        message = f"The workspace is {workspace.state}. Download its files from it directly, or stop it first."
-        raise Conflict(message, code="illegal_state")
-    path = posixpath.normpath("/" + wanted.path.lstrip("/"))
-    name = posixpath.basename(path) or workspace.hostname
-    return streams.attachment(await streams.started(_chunks(caller, workspace, path, name)), f"{name}.tar.gz")
 
-
-async def _chunks(caller: Caller, workspace: Workspace, path: str, name: str) -> AsyncGenerator[bytes, None]:
-    with _exports.slot(workspace.team_id):
-        reader_id = f"export-{uuid.uuid4()}"
-        path_on_disk = await db(_ask_for_reader, caller, workspace, reader_id, path)
-        reader = guests.agent_of(workspace, reader_id)
-        await _await_answer(reader)
-        with guests.translated():
-            async with reader.open("files.pack", {"path": path_on_disk, "name": name}) as stream:
+    async def chunks() -> AsyncGenerator[bytes, None]:
+        with _exports.slot(workspace.team_id):
+            await (guest := _Export(caller, workspace)).wake()
+            await db(audit.record, caller, "workspace.export", workspace.name, id=workspace.id, path=path)
+            async with calls.open_with_retry(guest, "files.export", {"path": path, "name": name}) as (stream, _):
                 async for chunk in only_bytes(stream):
                     yield chunk
                 await stream.result()
 
-
-def _ask_for_reader(caller: Caller, workspace: Workspace, reader_id: str, path: str) -> str:
-    """Ask the host to serve the disk that holds `path`, and return the path within that disk."""
-    holding = [each for each in workspace.attachments.all() if PurePosixPath(path).is_relative_to(each.path)]
-    mount = max(holding, key=lambda each: len(each.path), default=None)
-    audit.record(caller, "workspace.export", workspace.name, id=workspace.id, path=path)
-    wake(SERVE, workspace.id, reader_id, mount.volume_id if mount else "", host=workspace.host.name)
-    return path.removeprefix(mount.path) or "/" if mount else path
+    workspace = await db(access.workspace, caller, reference, "use")
+    path = posixpath.normpath("/" + wanted.path.lstrip("/"))
+    name = posixpath.basename(path) or workspace.hostname
+    return streams.attachment(await streams.started(chunks()), f"{name}.tar.gz")
 
 
-async def _await_answer(reader: Agent) -> None:
-    deadline = time.monotonic() + _START_TIMEOUT_S
-    while True:
-        try:
-            await reader.call("ping")
-            return
-        except GuestUnreachable:
-            if time.monotonic() > deadline:
-                raise Unavailable("The workspace's host did not hand over its disk.", retry_after_s=10) from None
-            await asyncio.sleep(0.1)
+def _choose_reader(workspace: Workspace) -> str:
+    """Return the id of the reader for the disks as they are now, and set `workspace.host` to where it runs."""
+    volumes = list(workspace.attachments.values_list("path", "volume", "volume__state"))
+    if workspace.state == State.ARCHIVED and not volumes:  # any host can fetch it
+        workspace.host = placement.best(placement.Need(), near=workspace.host_id, or_closed=True)
+    placement.require_reachable(workspace.host)
+    return f"reader-{idempotency.digest(repr((workspace.id, workspace.run, workspace.revision, volumes)))}"

@@ -8,7 +8,7 @@ from ninja import Query, Router, Status
 from accounts.callers import ApiRequest
 from common import streams
 from common.api import Text
-from workspaces.agent import guests
+from workspaces.agent import guests, rescue
 from workspaces.agent.files import entries, schemas, transfer
 from workspaces.agent.files.schemas import Entry
 
@@ -19,7 +19,7 @@ FILES = "/workspaces/{id}/files"
 
 @router.get(FILES, openapi_extra=streams.replies_with(streams.BYTES, "The file's bytes"))
 async def read_file(request: ApiRequest, id: Text, wanted: Query[schemas.ReadIn]) -> HttpResponseBase:
-    download = await transfer.read(await guests.reach(request.auth, id, exporting=True), wanted)
+    download = await transfer.read(await rescue.reach(request.auth, id), wanted)
     return streams.attachment(download.chunks, posixpath.basename(wanted.path), download.size_bytes)
 
 
@@ -44,12 +44,12 @@ async def change_file(request: ApiRequest, id: Text, wanted: schemas.ChangeIn) -
 
 @router.get(f"{FILES}/stat", response=Entry)
 async def stat_file(request: ApiRequest, id: Text, wanted: Query[schemas.StatIn]) -> Entry:
-    return await entries.stat(await guests.reach(request.auth, id, exporting=True), wanted)
+    return await entries.stat(await rescue.reach(request.auth, id), wanted)
 
 
 @router.get(f"{FILES}/list", response=schemas.Listing)
 async def list_folder(request: ApiRequest, id: Text, wanted: Query[schemas.ListIn]) -> schemas.Listing:
-    return await entries.list_folder(await guests.reach(request.auth, id, exporting=True), wanted)
+    return await entries.list_folder(await rescue.reach(request.auth, id), wanted)
 
 
 @router.post(f"{FILES}/mkdir", response=Entry)
@@ -91,7 +91,7 @@ async def watch_folder(request: ApiRequest, id: Text, wanted: Query[schemas.Watc
 
 @router.get(f"{FILES}/tar", openapi_extra=streams.replies_with(streams.BYTES, "What is in the folder, as a tar"))
 async def pack_folder(request: ApiRequest, id: Text, wanted: Query[schemas.PackIn]) -> HttpResponseBase:
-    download = await transfer.pack(await guests.reach(request.auth, id, exporting=True), wanted)
+    download = await transfer.pack(await rescue.reach(request.auth, id), wanted)
     name = posixpath.basename(wanted.path.rstrip("/")).strip(".~") or "files"
     return streams.attachment(download.chunks, f"{name}.tar.gz" if wanted.compress else f"{name}.tar")
 

@@ -18,7 +18,7 @@ router = Router(tags=["rescue"])
 
 @router.get("/workspaces/{id}/export", openapi_extra=streams.replies_with(streams.BYTES, "A .tar.gz"))
 async def export_files(request: ApiRequest, id: Text, wanted: Query[rescue.ExportIn]) -> HttpResponseBase:
-    """Download a folder or file of a stopped or failed workspace. Its disk is read without booting it."""
+    """Download a folder or file of a workspace that is not running. Its disk is read without booting it."""
     return await rescue.export(request.auth, id, wanted)
 
 

@@ -38,16 +38,13 @@ def force(caller: Caller, workspace: Workspace, action: Action) -> Workspace:
     return _request(caller, workspace, action, f"A Roost admin asked to {action} it.", asked=False)
 
 
-def wake(caller: Caller | None, workspace: Workspace, *, exporting: bool = False) -> Workspace:
-    """Wake a workspace for a use whose right the caller has checked. A stopped workspace stays stopped.
-
-    The exception is an export under a spent budget, when its team could not start it to get at the files.
-    """
+def wake(caller: Caller | None, workspace: Workspace) -> Workspace:
+    """Wake a workspace for a use whose right the caller has checked. A stopped workspace stays stopped."""
     with changing(workspace, caller) as change:
         change.require_present()
-        if is_off(change.workspace) and not (exporting and budgets.exhausted(workspace.team_id, workspace.key_id)):
+        if is_off(change.workspace):
             raise not_running(change.workspace)
-        run(change, "Woken by use.", exporting=exporting)
+        run(change, "Woken by use.")
     return change.workspace
 
 
@@ -58,17 +55,14 @@ def wake_for_lifetime(caller: Caller | None, workspace: Workspace) -> Workspace:
     return change.workspace
 
 
-def run(change: Change, reason: str = "", *, exporting: bool = False) -> None:
+def run(change: Change, reason: str = "") -> None:
     workspace = change.workspace
     moves.require_reachable(change)
     if workspace.wanted != State.RUNNING:
         offers.require_allowed(workspace)
         if workspace.state not in AWAKE and workspace.memory != Memory.RESIDENT:
             capacity.require_room(workspace.host, workspace.memory_mib)
-        workspace.exporting = exporting
-    if not exporting:
-        budgets.refuse_if_spent(workspace.team_id, workspace.key_id)
-        workspace.exporting = False
+    budgets.refuse_if_spent(workspace.team_id, workspace.key_id)
     keep(change)
     change.want(State.RUNNING, reason)
 

@@ -17,8 +17,6 @@ from workspaces.lifecycle.transitions import Unchanged, changing
 from workspaces.models import Workspace
 from workspaces.models.workspaces import TO_BE_STOPPED
 
-EXPORT_TIME = timedelta(minutes=15)
-"""How long a workspace may run past a spent budget, once woken to hand over files."""
 MAX_ARCHIVING = 4
 """How many workspaces go to the archive unasked at a time, so that they leave the workers free."""
 ARCHIVE_RETRY = timedelta(minutes=10)
@@ -87,8 +85,7 @@ def _end_long_runs(account: Account) -> None:
 def _cap_spending() -> None:
     teams, keys = budgets.capped()
     if teams or keys:
-        running = Q(state=State.RUNNING) & ~Q(exporting=True, started_at__gt=timezone.now() - EXPORT_TIME)
-        costly = Workspace.objects.filter(running | Q(state=State.SUSPENDED, memory=Memory.RESIDENT))
+        costly = Workspace.objects.filter(Q(state=State.RUNNING) | Q(state=State.SUSPENDED, memory=Memory.RESIDENT))
         _put_away(costly.filter(Q(team__in=teams) | Q(key_id__in=keys)), "Its budget is spent.")
 
 

@@ -111,8 +111,6 @@ class Change:
             workspace.must_restart = False
         if state == State.RUNNING and workspace.state not in (State.SUSPENDING, State.LOST):
             workspace.started_at = timezone.now()
-        if state not in AWAKE and workspace.wanted != State.RUNNING:
-            workspace.exporting = False
         workspace.before_loss = workspace.state if state == State.LOST else ""
         if state in GONE:
             workspace.destination = None
@@ -180,7 +178,7 @@ class Change:
             memory_mib=workspace.memory_mib * (awake or workspace.memory == Memory.RESIDENT),
             runtime=workspace.runtime,
         )
-        quota.reserve(workspace.subject, claim, exporting=workspace.exporting)
+        quota.reserve(workspace.subject, claim)
 
     def _meter(self) -> None:
         workspace = self.workspace

@@ -1,5 +1,5 @@
 from workspaces.models.backups import BackupRun
-from workspaces.models.commands import CommandRecord
+from workspaces.models.commands import CommandRecord, UsedKey
 from workspaces.models.copies import Copy
 from workspaces.models.hosts import Host, JoinToken
 from workspaces.models.images import Image, ImageBuild, ImageBuildOutput, ImageKey, Upload, UploadChunk
@@ -31,6 +31,7 @@ __all__ = [
     "UnknownFile",
     "Upload",
     "UploadChunk",
+    "UsedKey",
     "Volume",
     "Workspace",
 ]

@@ -25,3 +25,19 @@ class CommandRecord(models.Model):
 
     def __str__(self) -> str:
         return self.command
+
+
+class UsedKey(models.Model):
+    """An idempotency key of a command or cell. Only `workspaces.agent.idempotency` uses these."""
+
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+", db_index=False)
+    work_id = models.CharField(max_length=40, help_text="The kind of work, and the key's digest")
+    run = models.PositiveIntegerField(help_text="The workspace's, when the work was first sent")
+    repeated = models.BooleanField(default=False, help_text="More than one request has come with it")
+    created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["workspace", "work_id"], name="one_use_per_key")]
+
+    def __str__(self) -> str:
+        return self.work_id

@@ -70,7 +70,6 @@ class Workspace(Owned):
     change_error = models.TextField(blank=True, help_text="Why the last revision could not be applied whole")
     must_restart = models.BooleanField(default=False)
     only_if_idle = models.BooleanField(default=False, help_text="The suspend yields to work that has just begun")
-    exporting = models.BooleanField(default=False, help_text="Woken only to hand over files")
     run = models.PositiveIntegerField(default=0, help_text="Counts moves, so that a late step cannot report")
     revision = models.PositiveIntegerField(default=0, help_text="Counts changes that a running guest must apply")
     applied_revision = models.PositiveIntegerField(default=0)

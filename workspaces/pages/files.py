@@ -31,11 +31,11 @@ _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 async def show(request: PageRequest, workspace_id: UUID) -> HttpResponse:
     """Show a folder or a file, or for a stopped workspace the form that exports its files."""
     workspace = await db(access.workspace, request.caller, workspace_id, "use")
-    if requests.is_off(workspace):
+    if requests.is_off(workspace) and not await rescue.is_out_of_budget(workspace):
         if "while_off" in request.GET:
             return HttpResponse(status=204)
         return await db(_rescue, request, await waiting.settled(workspace))
-    return await _show(request, await guests.reach(request.caller, workspace_id, exporting=True), _path(request))
+    return await _show(request, await rescue.reach(request.caller, workspace_id), _path(request))
 
 
 @require_POST
@@ -99,7 +99,7 @@ async def upload(request: PageRequest, workspace_id: UUID) -> HttpResponse:
 
 @team_page
 async def download(request: PageRequest, workspace_id: UUID) -> HttpResponseBase:
-    guest = await guests.reach(request.caller, workspace_id, exporting=True)
+    guest = await rescue.reach(request.caller, workspace_id)
     entry = await entries.stat(guest, schemas.StatIn(path=_path(request), follow=True))
     if entry.type == "directory":
         packed = await transfer.pack(guest, schemas.PackIn(path=_path(request), compress=True))

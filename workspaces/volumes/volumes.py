@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.db import transaction
+from django.db.models import F
 from django.utils import timezone
 
 from accounts import audit
@@ -70,6 +71,8 @@ def fill_from(volume: Volume, snapshot: Snapshot, disk: dict[str, Any]) -> None:
         raise Conflict(f"The snapshot {snapshot} is of a volume of the other family.", code="volume_family")
     volume.family, volume.size_gib = volume.family or disk["family"], max(volume.size_gib, disk["size_gib"])
     volume.source, volume.source_disk, volume.state, volume.reason = snapshot, disk["id"], Volume.State.CREATING, ""
+    # Whoever reads a stopped workspace's files must not go on with a copy of the old volume.
+    Workspace.objects.filter(attachments__volume_id=volume.id, state=State.STOPPED).update(revision=F("revision") + 1)
 
 
 def update(caller: Caller, volume: Volume, patch: VolumePatch) -> Volume:

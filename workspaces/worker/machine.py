@@ -12,6 +12,7 @@ from machines.errors import GuestUnreachable
 from machines.runtimes.base import Mount, Runtime, Spec, Status
 from workspaces import network
 from workspaces.agent.guests import RECONNECT_TIMEOUT_S, agent_of
+from workspaces.lifecycle.states import State
 from workspaces.models import Attachment, Workspace
 from workspaces.models.workspaces import HARDWARE
 
@@ -39,6 +40,8 @@ def setup_of(workspace: Workspace, secret_variables: dict[str, str]) -> dict[str
     image = workspace.image_config
     return {
         "id": str(workspace.id),
+        "run": workspace.run,
+        "is_start": workspace.state == State.STARTING,
         "hostname": workspace.hostname,
         "env": {**image.get("env", {}), **secret_variables, **workspace.env},
         "user": image.get("user", ""),

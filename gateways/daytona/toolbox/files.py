@@ -8,6 +8,7 @@ from common.errors import TooLarge
 from gateways.conventions import Body, Json
 from gateways.daytona.sandboxes import reach
 from gateways.daytona.toolbox import TOOLBOX
+from workspaces.agent import rescue
 from workspaces.agent.files import entries, schemas
 
 router = Router()
@@ -46,7 +47,7 @@ def _too_many(limit: int) -> TooLarge:
 
 @router.get(FILES)
 async def list_files(request: ApiRequest, id: Text, path: Text = ".", depth: int = 1) -> list[Json]:
-    guest = await reach(request.auth, id, exporting=True)
+    guest = await reach(request.auth, id, kind=rescue.Files)
     wanted, found = schemas.ListIn(path=path or ".", depth=depth, limit=5000), list[Json]()
     for _ in range(MAX_LISTED // wanted.limit):
         listing = await entries.list_folder(guest, wanted)
@@ -64,7 +65,7 @@ async def delete_file(request: ApiRequest, id: Text, path: Text, recursive: bool
 
 @router.get(f"{FILES}/info")
 async def describe_file(request: ApiRequest, id: Text, path: Text) -> Json:
-    guest = await reach(request.auth, id, exporting=True)
+    guest = await reach(request.auth, id, kind=rescue.Files)
     return _shown(await entries.stat(guest, schemas.StatIn(path=path, follow=True)))
 
 

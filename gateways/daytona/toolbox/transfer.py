@@ -24,6 +24,7 @@ from gateways.conventions import Body, Json
 from gateways.daytona import signing, wire
 from gateways.daytona.sandboxes import reach
 from gateways.daytona.toolbox.files import FILES
+from workspaces.agent import rescue
 from workspaces.agent.fields import Path
 from workspaces.agent.files import schemas, transfer
 from workspaces.agent.guests import Guest
@@ -81,7 +82,7 @@ async def upload_files(request: ApiRequest, id: Text) -> HttpResponseBase:
 
 @router.post(f"{FILES}/bulk-download")
 async def download_files(request: ApiRequest, id: Text, wanted: Paths) -> HttpResponseBase:
-    guest, boundary = await reach(request.auth, id, exporting=True), secrets.token_hex(16)
+    guest, boundary = await reach(request.auth, id, kind=rescue.Files), secrets.token_hex(16)
 
     def head(name: str, path: str, content_type: str, size_bytes: int | None = None) -> bytes:
         plain = path.replace("\\", "\\\\").replace('"', '\\"') if path.isascii() and path.isprintable() else quote(path)
@@ -118,7 +119,7 @@ async def _reach_signed(request: ApiRequest, id: UUID, path: str, expires: int, 
     else:
         request.auth = await db(callers.from_token, request.headers.get("Authorization", "").partition(" ")[2])
     await throttle.check(request.auth)
-    return await reach(request.auth, str(id), exporting=request.method == "GET")
+    return await reach(request.auth, str(id), kind=rescue.Files if request.method == "GET" else Guest)
 
 
 @router.get(f"{FILES}/download", auth=None)

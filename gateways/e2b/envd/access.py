@@ -15,8 +15,12 @@ from common.errors import RoostError
 from gateways.conventions import as_roost_error
 from gateways.e2b import routing, sandboxes, tokens, wire
 from gateways.e2b.models import Sandbox
+from workspaces.agent import rescue
+from workspaces.agent.guests import Guest
 
 View = Callable[..., Coroutine[Any, Any, HttpResponseBase]]
+
+_READS = {("GET", "/files"), ("POST", "/filesystem.Filesystem/Stat"), ("POST", "/filesystem.Filesystem/ListDir")}
 
 
 def target_of(request: HttpRequest) -> routing.Target:
@@ -52,7 +56,7 @@ def view(*methods: str, refusal: Callable[[RoostError], HttpResponse] = wire.ref
                 caller, sandbox = await db(admit, request)
                 request.auth = caller  # type: ignore[attr-defined]
                 await throttle.check(caller)
-                return await function(request, await sandboxes.reach(caller, sandbox), **parameters)
+                return await function(request, await _reach(request, caller, sandbox), **parameters)
             except wire.Gone as error:
                 return wire.refusal(error)
             except Exception as error:
@@ -61,6 +65,16 @@ def view(*methods: str, refusal: Callable[[RoostError], HttpResponse] = wire.ref
         return serve
 
     return decorate
+
+
+async def _reach(request: HttpRequest, caller: Caller, sandbox: Sandbox) -> Guest:
+    """Under a spent budget a paused sandbox cannot be resumed, so its files are read from its disk."""
+    workspace = sandbox.workspace
+    only_reads = (request.method, request.path) in _READS
+    if only_reads and sandboxes.is_paused(workspace) and await rescue.is_out_of_budget(workspace):
+        await (files := rescue.Files(caller, workspace)).wake()
+        return files
+    return await sandboxes.reach(caller, sandbox)
 
 
 def user_of(request: HttpRequest) -> str | None:

@@ -73,7 +73,7 @@ def test_the_whole_disk_and_a_download_that_is_given_up(api, make_workspace, sta
     api.post("/workspaces/whole/stop").raise_for_status()
     with api.stream("GET", "/workspaces/whole/export"), api.stream("GET", "/workspaces/whole/export"):
         assert api.get("/workspaces/whole/export").status_code == 429
-    eventually(lambda: not list(stack.layout.endpoint("any").parent.glob("export-*")))
+    eventually(lambda: not list(stack.layout.endpoint("any").parent.glob("reader-*")))
     with export(api, workspace, "/") as tar:
         assert "ROOST-UNREADABLE.txt" not in tar.getnames()
         assert tar.getmember("whole/usr/bin/sudo").mode == 0o755

@@ -24,11 +24,12 @@ async def stream(
     With the same key again, the events are replayed and the cell does not run a second time.
     """
     request = wanted.model_dump() | {"language": kernel_name(wanted.language)}
-    request |= {"id": idempotency.id_for(key), "fingerprint": idempotency.digest(repr(request))}
+    request |= {"fingerprint": idempotency.digest(repr(request))}
+    once = idempotency.Once(guest, "cell", key)
     offset, partial, started = 0, bytearray(), False
     while True:
         try:
-            async with guest.open("code.run", request | {"offset": offset}) as events:
+            async with once.open("code.run", request | {"offset": offset}) as events:
                 await anext(events, None)
                 if not started:
                     started, request["code"] = True, None  # if the workspace boots again, it must not run twice

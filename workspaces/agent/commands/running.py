@@ -8,6 +8,7 @@ from pydantic import NonNegativeInt
 
 from common.errors import Conflict, RoostError, Unavailable
 from guest.wire import Message
+from machines.relay.client import TIMEOUT_S
 from workspaces.agent import calls, idempotency
 from workspaces.agent.commands import history, schemas
 from workspaces.agent.commands.schemas import Channel, Command, Result
@@ -27,8 +28,8 @@ class _Position(Reply):
     offset: NonNegativeInt
 
 
-def _spec(wanted: schemas.CommandIn, key: str | None) -> Message:
-    return wanted.model_dump() | {"stdin": wanted.stdin_bytes, "id": idempotency.id_for(key)}
+def _spec(wanted: schemas.CommandIn) -> Message:
+    return wanted.model_dump() | {"stdin": wanted.stdin_bytes}
 
 
 def _seen(guest: Guest, message: object) -> Command:
@@ -37,11 +38,11 @@ def _seen(guest: Guest, message: object) -> Command:
 
 async def run(guest: Guest, wanted: schemas.ExecIn, key: str | None = None, session: str | None = None) -> Result:
     """Start a command and wait for its end, in one round trip. With the same key again, wait for the first one."""
-    request, started = _spec(wanted, key) | {"session": session}, False
+    once, request, started = idempotency.Once(guest, "command", key), _spec(wanted) | {"session": session}, False
     try:
         while True:
             try:
-                async with guest.open("commands.wait" if started else "commands.run", request) as stream:
+                async with once.open("commands.wait" if started else "commands.run", request) as stream:
                     async for item in stream:  # only a command that takes a while says that it has started
                         history.note_started(guest, checked(Command, item))
                         started = True
@@ -51,20 +52,30 @@ async def run(guest: Guest, wanted: schemas.ExecIn, key: str | None = None, sess
                     await guest.reconnect(wake=not started)
     except TimeoutError:
         message = "The workspace was suspended while the command ran. Wait for the command by its id, which wakes it."
-        raise Conflict(message, code="workspace_suspended", command_id=request["id"]) from None
+        raise Conflict(message, code="workspace_suspended", command_id=once.id) from None
     except RoostError as error:
         if not started:
             raise
         if error.code == "unknown_command":
             message = "The workspace booted again while the command ran, so its outcome is not known."
-            raise Unavailable(message, code="lost", command_id=request["id"]) from None
-        error.details["command_id"] = request["id"]
+            raise Unavailable(message, code="lost", command_id=once.id) from None
+        error.details["command_id"] = once.id
         raise
 
 
 async def start(guest: Guest, wanted: schemas.StartIn, key: str | None = None, label: Message | None = None) -> Command:
-    started = await guest.call("commands.start", _spec(wanted, key) | {"label": label})
-    return history.note_started(guest, checked(Command, started))
+    async def attempt() -> Message:
+        try:
+            async with (
+                asyncio.timeout(TIMEOUT_S),
+                once.open("commands.start", request) as stream,
+            ):
+                return await stream.result()
+        except TimeoutError:
+            raise Interrupted(f"The workspace did not answer within {TIMEOUT_S} s.", retry_after_s=1) from None
+
+    once, request = idempotency.Once(guest, "command", key), _spec(wanted) | {"label": label}
+    return history.note_started(guest, checked(Command, await guest.retrying(attempt)))
 
 
 async def get(guest: Guest, id: str) -> Command:
