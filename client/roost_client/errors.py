@@ -139,7 +139,7 @@ _BY_CODE: dict[str, type[RoostError]] = {
     **{kind.code: kind for kind in _BY_STATUS.values()},
     **dict.fromkeys(["unknown_command", "unknown_context", "unknown_terminal", "file_not_found"], NotFound),
     **dict.fromkeys(["workspace_unreachable", "agent_failed", "lost", "host_lost"], Unavailable),
-    "not_running": Conflict,
+    **dict.fromkeys(["not_running", "result_lost"], Conflict),
 }
 
 
