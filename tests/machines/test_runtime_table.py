@@ -11,7 +11,7 @@ from machines.runtimes.table import ISOLATIONS, RUNTIME_OF, RUNTIMES
 from roost.host.programs import CODE
 
 # Tests and benchmarks choose runtimes by name, and the client installs without the server's code.
-NOT_THE_SERVER = ("tests/", "benchmarks/", "client/", "roost/client/")
+NOT_THE_SERVER = ("tests/", "benchmarks/", "client/", "roost_client/")
 ORDINARY_WORDS = {"container"}
 
 
