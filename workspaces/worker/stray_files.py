@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from uuid import NAMESPACE_URL, UUID, uuid5
+from uuid import NAMESPACE_URL, UUID, uuid4, uuid5
 
 from django.conf import settings
 
@@ -92,12 +92,22 @@ def sweep() -> float:
 def _settle(host: Host, shelf: _Shelf, row_id: UUID) -> None:
     layout, name = settings.LAYOUT, str(row_id)
     path, remove = shelf.path(layout, name), partial(shelf.remove, layout, name)
-    if path.exists() and (doubt := _doubt(shelf, row_id)):  # else there is only a draft
+    if shelf.kind == Kind.DISK and _is_newer_than_archive(row_id, path):
+        if not inventory.has_processes(layout, name):  # else after `orphans` has ended its guest
+            aside = path.rename(layout.machine(str(uuid4())))  # or its next wake would replace it
+            log.warning("The disk of %s is newer than its archive, and is now %s", row_id, aside)
+    elif path.exists() and (doubt := _doubt(shelf, row_id)):  # else there is only a draft
         _report(host, shelf.kind, name, path, doubt, remove)
     else:
         log.warning("Removing the leftover files of %s", row_id)
         remove()
         UnknownFile.objects.filter(host=host, kind=shelf.kind, name=name).delete()
+
+
+def _is_newer_than_archive(workspace_id: UUID, folder: Path) -> bool:
+    """Whether a disk was written after the database last saw it archived, which only a restored database allows."""
+    archived, disk = Workspace.objects.filter(pk=workspace_id, state=State.ARCHIVED), folder / "root.img"
+    return disk.exists() and archived.filter(moved_at__lt=datetime.fromtimestamp(disk.stat().st_mtime, UTC)).exists()
 
 
 def _doubt(shelf: _Shelf, row_id: UUID) -> str:

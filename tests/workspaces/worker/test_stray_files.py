@@ -1,12 +1,15 @@
 """What the sweep of a host's store removes, and what it leaves for the admin."""
 
 import os
+from datetime import timedelta
 from importlib import import_module
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
 from django.apps import apps
 from django.urls import reverse
+from django.utils import timezone
 
 from accounts.models import AuditEntry
 from machines import archive, store
@@ -107,6 +110,17 @@ def test_an_older_dump_costs_no_disk_that_has_since_come_to_this_host(layout, ow
     assert sweep() == {str(disk), str(volume)}
     archive.save(transfers.bucket(), archived.archive_key, disk)
     assert sweep() == {str(volume)} and not disk.exists()
+
+
+def test_a_disk_that_is_newer_than_a_restored_archive_is_set_aside(layout, owned):
+    """As on a joined host that woke the workspace after the backup was made."""
+    archived = Workspace.objects.create(name="a", state="archived", in_archive=True, runtime="gvisor", **SIZE, **owned)
+    Workspace.objects.update(moved_at=timezone.now() - timedelta(days=1))
+    archive.save(transfers.bucket(), archived.archive_key, disk := stored(layout.machine(str(archived.id))))
+    (disk / "root.img").write_text("newer work")
+    sweep()
+    [kept] = sweep()
+    assert Path(kept, "root.img").read_text() == "newer work" and not disk.exists()
 
 
 def test_images_from_before_the_upgrade_are_freed_when_they_are_deleted(layout, owned):
