@@ -203,14 +203,22 @@ def backup(layout: Layout, password_file: Path | None, keep: int | None, destina
 @data_dir_option
 @password_option
 @click.option("--backup", "backup_id", metavar="ID", help="One from `roost backups list`.  [default: the newest]")
-@click.option("--keep-hosts", is_flag=True, help="Joined hosts have survived: leave their workspaces with them.")
+@click.option(
+    "--take-over",
+    "gone",
+    metavar="HOST",
+    multiple=True,
+    help="A joined host that is gone for good: restore its disks here, and forget it. Repeat it for several.",
+)
 @click.argument("source")
-def restore(layout: Layout, password_file: Path | None, backup_id: str | None, keep_hosts: bool, source: str) -> None:
+def restore(
+    layout: Layout, password_file: Path | None, backup_id: str | None, gone: tuple[str, ...], source: str
+) -> None:
     """Fill an empty data folder from a backup, checking every checksum."""
     from roost.host.backups import commands
 
     with _as_root():
-        commands.restore(layout, source, password_file, backup_id, keep_hosts=keep_hosts)
+        commands.restore(layout, source, password_file, backup_id, gone)
 
 
 @main.group()

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import django
@@ -85,19 +85,19 @@ def _apply_retention(repository: Repository, newest_id: str, keep: int) -> None:
             say(f"Removed the backup {backup_id}")
 
 
-def restore(layout: Layout, url: str, password_file: Path | None, backup_id: str | None, *, keep_hosts: bool) -> None:
+def restore(layout: Layout, url: str, password_file: Path | None, backup_id: str | None, gone: Sequence[str]) -> None:
     repository = _open(url, password := read_password(password_file))
     with _reading(repository):
         listed = repository.read(_choose(repository, backup_id))
         if password and (listed.format == 1 or not repository.encrypted):
             say("Warning: this backup is not encrypted, so the password does not vouch for it.")
-        _restore(layout, repository, listed, keep_hosts)
+        _restore(layout, repository, listed, gone)
     for key in listed.missed:
         say(f"Warning: {key} {'is from an earlier backup' if key in listed.objects else 'is not in the backup'}.")
     say(f"Restored the backup of {listed.taken_at:%Y-%m-%d %H:%M} UTC. Run: roost up --data-dir {layout.data_dir}")
 
 
-def _restore(layout: Layout, repository: Repository, listed: Catalogue, keep_hosts: bool) -> None:
+def _restore(layout: Layout, repository: Repository, listed: Catalogue, gone: Sequence[str]) -> None:
     marker, stamp = folders.restore_marker(layout), listed.taken_at.isoformat()
     resuming = marker.exists() and marker.read_text() == stamp
     if not resuming:
@@ -118,8 +118,10 @@ def _restore(layout: Layout, repository: Repository, listed: Catalogue, keep_hos
 
                 prepare.refuse_newer_database()
                 call_command("migrate", interactive=False, verbosity=0)
-                if not keep_hosts and (names := joined_hosts.take_over(listed)):
-                    say(f"This host takes over from {', '.join(names)}. To keep them instead, give --keep-hosts.")
+                joined_hosts.take_over(listed, gone)
+                for name in joined_hosts.remaining():
+                    advice = f" If it is gone for good, restore into a new folder with --take-over {name}."
+                    say(f"The host {name} keeps its own workspaces and volumes.{advice if listed.format > 1 else ''}")
                 restoring.load_disks(repository, listed, say)
                 restoring.settle_rows(listed)
     marker.unlink()

@@ -1,29 +1,35 @@
-"""Bringing the rows of joined hosts to the first one after a restore, since those hosts may never return."""
+"""Bringing the rows of joined hosts that are gone for good to the first one, during a restore."""
+
+from collections.abc import Iterable
 
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Case, F, Q, Value, When
 
 from accounts import audit
+from accounts.models import AuditEntry
 from roost.host import cluster
 from roost.host.backups.catalogue import Catalogue
+from roost.host.errors import HostError
 from workspaces.hosts import loss, moves
 from workspaces.lifecycle.states import State
 from workspaces.lifecycle.transitions import changing
 from workspaces.models import Copy, Host, Image, ImageBuild, Snapshot, Volume, Workspace
 from workspaces.models.workspaces import PRESENT
 
+_FORGET = "host.forget"
+
 
 @transaction.atomic
-def take_over(catalogue: Catalogue) -> list[str]:
-    """Give the first host all that the joined ones held, and forget them. Return their names.
+def take_over(catalogue: Catalogue, names: Iterable[str]) -> None:
+    """Give the first host all that these joined ones held, and forget them.
 
-    A host of whose disks the backup has none stays as it is. A host that is forgotten cannot connect or join again
-    with its data folder, so nothing runs twice in this installation, and nothing deletes its own, newer disks.
+    Only the operator can name them: a host that is silent may be switched off, with disks newer than the backup's.
+    A host that is forgotten cannot connect or join again with its data folder, so nothing runs twice in this
+    installation, and nothing deletes its own disks.
     """
-    hosts = [host for host in Host.objects.filter(joined=True) if _is_covered(host, catalogue)]
-    if not hosts:
-        return []
+    if not (hosts := _named(set(names), catalogue)):
+        return
     here = Host.objects.filter(name__in=[catalogue.host, settings.ROOST_HOST_NAME], joined=False).latest("last_seen_at")
     concerned = Q(host__in=hosts) | Q(destination__in=hosts)
     for workspace in Workspace.objects.filter(concerned).exclude(state=State.DELETED):
@@ -39,13 +45,30 @@ def take_over(catalogue: Catalogue) -> list[str]:
         Copy.objects.get_or_create(host=here, path=path)
     loss.meter_storage(here)
     for host in hosts:
-        audit.record(None, "host.forget", host.name)
+        audit.record(None, _FORGET, host.name)
         host.spares.all().delete()
         host.delete()
     if not Host.objects.filter(joined=True).exists():  # the address of its peer gateway may be another machine's
         Host.objects.filter(pk=here.pk).update(address="", certificate="")
         cluster.leave(settings.LAYOUT)
-    return [host.name for host in hosts]
+
+
+def remaining() -> list[str]:
+    """List the names of the joined hosts."""
+    return sorted(Host.objects.filter(joined=True).values_list("name", flat=True))
+
+
+def _named(names: set[str], catalogue: Catalogue) -> list[Host]:
+    """Find the hosts, less those that an interrupted restore has already taken over."""
+    forgotten = AuditEntry.objects.filter(action=_FORGET, created_at__gt=catalogue.taken_at)
+    if unknown := names.difference(remaining(), forgotten.values_list("target", flat=True)):
+        known = ", ".join(remaining()) or "none"
+        raise HostError(f"The backup has no joined host named {min(unknown)}. It has {known}.")
+    hosts = list(Host.objects.filter(joined=True, name__in=names))
+    for host in hosts:
+        if not _is_covered(host, catalogue):
+            raise HostError(f"The backup has none of the disks of {host}. Restore without --take-over {host}.")
+    return hosts
 
 
 def _is_covered(host: Host, catalogue: Catalogue) -> bool:

@@ -49,7 +49,7 @@ def test_a_joined_hosts_files_come_back_though_it_never_does(pair, make, first, 
 
         spare = Stack()
         try:
-            succeeded(spare.roost("restore", f"--data-dir={spare.data_dir}", str(spare_folder)))
+            succeeded(spare.roost("restore", f"--data-dir={spare.data_dir}", "--take-over=far", str(spare_folder)))
             with spare.start().client(first.api_key) as restored:
                 assert [host["name"] for host in restored.get("/admin/hosts").json()["items"]] == ["local"]
                 assert run(restored, workspace, CHECK)["stdout"] == unflushed != at_snapshot
@@ -61,7 +61,8 @@ def test_a_joined_hosts_files_come_back_though_it_never_does(pair, make, first, 
 
     spare = Stack()
     try:
-        said = succeeded(spare.roost("restore", f"--data-dir={spare.data_dir}", "--keep-hosts", str(spare_folder)))
+        said = succeeded(spare.roost("restore", f"--data-dir={spare.data_dir}", str(spare_folder)))
         assert "Restoring workspaces" not in said and (spare.layout.secrets / "cluster.json").exists()
+        assert "The host far keeps its own" in said
     finally:
         spare.close()

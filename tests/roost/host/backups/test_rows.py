@@ -12,6 +12,7 @@ from accounts.models import Team
 from billing.models import Interval
 from roost.host.backups import joined_hosts, restoring
 from roost.host.backups.catalogue import Catalogue
+from roost.host.errors import HostError
 from workspaces.hosts import backup_runs, loss, overview
 from workspaces.lifecycle.states import State
 from workspaces.lifecycle.transitions import changing
@@ -67,7 +68,8 @@ def test_the_first_host_takes_over_all_that_a_joined_one_held(team, here, far, l
         loss.sweep()
     catalogue = catalogue_of(near, workspace, volume, snapshot)
 
-    assert joined_hosts.take_over(catalogue) == ["far"]
+    for _ in range(2):  # an interrupted restore is run again
+        joined_hosts.take_over(catalogue, ["far"])
     restoring.settle_rows(catalogue)
     assert list(Host.objects.all()) == [here]
     assert list(Workspace.objects.values_list("state", flat=True)) == [State.SUSPENDED] * 2
@@ -80,9 +82,21 @@ def test_the_first_host_takes_over_all_that_a_joined_one_held(team, here, far, l
 
 def test_a_host_whose_disks_are_not_in_the_backup_keeps_its_workspaces(team, far):
     workspace = running(team, far)
-    assert joined_hosts.take_over(catalogue_of()) == []
-    assert joined_hosts.take_over(catalogue_of(workspace, format=1)) == []
+    for catalogue in (catalogue_of(), catalogue_of(workspace, format=1)):
+        with pytest.raises(HostError, match="none of the disks of far"):
+            joined_hosts.take_over(catalogue, ["far"])
     assert Workspace.objects.get().host == far
+
+
+def test_a_host_keeps_its_newer_disks_unless_it_is_named(team, here, far):
+    kept, brought = running(team, far), running(team, new_host("gone", joined=True))
+    catalogue = catalogue_of(kept, brought)
+    joined_hosts.take_over(catalogue, [])
+    with pytest.raises(HostError, match=r"no joined host named typo\. It has far, gone"):
+        joined_hosts.take_over(catalogue, ["gone", "typo"])
+    assert joined_hosts.remaining() == ["far", "gone"]
+    joined_hosts.take_over(catalogue, ["gone"])
+    assert dict(Workspace.objects.values_list("pk", "host")) == {kept.pk: far.pk, brought.pk: here.pk}
 
 
 def test_the_admin_panel_shows_the_last_good_backup_and_what_is_wrong(here):
