@@ -1,5 +1,6 @@
 """Places that keep small blobs under keys such as `volumes/ID/NAME`."""
 
+import os
 import re
 import secrets
 from abc import ABC, abstractmethod
@@ -87,13 +88,13 @@ class Folder(Bucket):
 
     def names(self, folder: str) -> list[str]:
         with _reported():
-            return [path.name for path in self._folder(folder).glob("[!.]*") if path.is_file()]
+            return [entry.name for entry in _entries(self._folder(folder)) if entry.is_file()]
 
     def delete(self, key: str) -> None:
         with _reported():
             path = self._path(key)
             path.unlink(missing_ok=True)
-            if next(path.parent.glob("[!.]*"), None) is None:
+            if next(_entries(path.parent), None) is None:
                 store.remove(path.parent)
 
     def _path(self, key: str) -> Path:
@@ -105,6 +106,12 @@ class Folder(Bucket):
         if not KEY.fullmatch(key):
             raise ValueError(f"{key!r} is not a key")
         return self.root / key
+
+
+def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
+    """List a folder, less its drafts. `glob` would take one that cannot be read for an empty one."""
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        yield from (entry for entry in entries if not entry.name.startswith("."))
 
 
 class S3(Bucket):

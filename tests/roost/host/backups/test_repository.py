@@ -1,5 +1,6 @@
 """The backups in a place, with files that stand for disks: sharing, encryption, verifying and removal."""
 
+import errno
 import hashlib
 import json
 import os
@@ -277,3 +278,16 @@ def test_a_backup_leaves_room_on_the_datas_disk_and_no_other(tmp_path, monkeypat
     apart.require_room(layout)
     with pytest.raises(NoRoom):
         beside.require_room(layout)
+
+
+def test_a_folder_that_cannot_be_listed_is_not_taken_for_an_empty_one(repository, disk, tmp_path, monkeypatch):
+    def failing(path):
+        if str(path).endswith("/backups"):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        return scandir(path)
+
+    backup_id, scandir = back_up(repository, disk), os.scandir
+    with monkeypatch.context() as patched, pytest.raises(HostError, match="Permission denied"):
+        patched.setattr(os, "scandir", failing)
+        upkeep.remove(repository, [])
+    assert head(restored(repository, backup_id, tmp_path)) == head(disk)
