@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from machines import store
 from machines.archive import chunks
 from machines.artifacts import cache
-from machines.errors import MachineError
+from machines.errors import MachineError, PlatformFault
 from machines.runtimes.base import Status
 from workspaces.lifecycle.states import GONE, State
 from workspaces.models import Volume, Workspace
@@ -114,7 +114,7 @@ class _Stage:
         if status_of(workspace) == Status.RUNNING:
             try:
                 runtime_of(workspace).flush(spec_of(workspace, Mounts(workspace).all))
-            except MachineError as error:
+            except (MachineError, PlatformFault) as error:
                 self.warnings.append(f"{workspace.archive_key} may lack its last unflushed writes. {error}")
 
     def _path(self, key: str) -> Path:

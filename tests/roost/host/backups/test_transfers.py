@@ -11,10 +11,11 @@ from accounts.models import Team
 from machines import archive, store
 from machines.archive import chunks
 from machines.errors import MachineError
+from machines.runtimes.base import Status
 from roost.host import folders
 from tests.support import scratch
-from workspaces.models import Host, Volume
-from workspaces.worker import backup_transfers
+from workspaces.models import Host, Volume, Workspace
+from workspaces.worker import backup_copies, backup_transfers
 from workspaces.worker.backup_copies import CHUNK_BYTES
 
 
@@ -71,3 +72,14 @@ def test_a_failure_on_the_host_reaches_the_backup(volume, bucket):
     Host.objects.update(revoked_at=timezone.now())
     with pytest.raises(MachineError, match="out of reach"):
         backup_transfers.fetch(volume.host, volume.archive_key, set(), print)
+
+
+def test_a_guests_disk_is_copied_with_a_warning_while_the_relay_is_down(volume, settings, monkeypatch):
+    size = {"cpu": 1, "memory_mib": 128, "disk_gib": 1, "runtime": "gvisor", "slot": 1}
+    workspace = Workspace.objects.create(name="w", team=volume.team, host=volume.host, state="running", **size)
+    (folder := settings.LAYOUT.machine(str(workspace.id))).mkdir()
+    (folder / "root.img").write_bytes(b"work")
+    monkeypatch.setattr(backup_copies, "status_of", lambda _: Status.RUNNING)
+    copied = backup_copies.copy(workspace.archive_key, lambda digest, data: None)
+    assert chunks.digests(copied.manifests[workspace.archive_key]) == {chunks.digest_of(b"work")}
+    assert "The relay does not answer" in copied.warnings[0]
