@@ -46,6 +46,11 @@ def end_guest(layout: Layout, machine_id: str) -> None:
     if has_processes(layout, machine_id):
         with suppress(MachineError):
             Agent(layout, machine_id).call_blocking("sync", timeout_s=_SYNC_TIMEOUT_S)
+    kill_guest(layout, machine_id)
+
+
+def kill_guest(layout: Layout, machine_id: str) -> None:
+    """End a guest at once, with no flush, and so with no need of the relay."""
     Qemu(layout, machine_id).release()  # the cgroup, the link and the stream are the same for every runtime
     store.remove(layout.oci_state(machine_id))
 

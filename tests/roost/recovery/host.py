@@ -70,7 +70,7 @@ def cut_power(stack):
     with linux.opened(layout.store) as fd:
         fcntl.ioctl(fd, _FS_IOC_SHUTDOWN, struct.pack("I", _WITHOUT_FLUSHING))
     for guest_id in inventory.of_guests(layout):
-        inventory.end_guest(layout, str(guest_id))
+        inventory.kill_guest(layout, str(guest_id))
     eventually(lambda: not _loop_devices(layout), 60)
     linux.umount(layout.store)
     shutil.rmtree(layout.sockets)
