@@ -39,8 +39,8 @@ def _pending(workspace_id: UUID, host_name: str) -> QuerySet[Workspace]:
     return Workspace.objects.filter(PENDING, pk=workspace_id, host__name=host_name).select_related("host")
 
 
-def advance(workspace_id: UUID) -> None:
-    """Take steps until the workspace has settled, or one has met a fault of the platform.
+def advance(workspace_id: UUID) -> bool:
+    """Take steps until the workspace has settled. Return False if one has met a fault of the platform.
 
     Such a step holds no thread while it waits: the host's watch asks for it again each second, until its deadline.
     """
@@ -48,13 +48,13 @@ def advance(workspace_id: UUID) -> None:
     while True:
         with leased(workspace_id) as had:
             if not had:
-                return
+                return True
             while workspace := pending():
                 if not _take_step(workspace):
                     time.sleep(_PAUSE_S)  # for callers that ask again at once
-                    return
+                    return False
         if not pending():  # a wake-up may have found the lease held, after the last look above
-            return
+            return True
 
 
 def _take_step(workspace: Workspace) -> bool:
@@ -102,7 +102,8 @@ def _start(workspace: Workspace) -> None:
     phases.passed("queued")
     if snapshot := workspace.source:
         while snapshot.due and snapshot.workspace_id:
-            advance(snapshot.workspace_id)
+            if not advance(snapshot.workspace_id):
+                raise PlatformFault("The workspace that it is copied from has to wait.")
             with leased(snapshot.workspace_id, wait=True):
                 snapshot.refresh_from_db()
         phases.passed("snapshot_taken")
