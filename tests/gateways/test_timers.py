@@ -15,15 +15,16 @@ from gateways.e2b import mounts, templates
 from gateways.e2b import sandboxes as e2b
 from gateways.e2b.api import payloads
 from gateways.e2b.api import sandboxes as e2b_api
+from gateways.e2b.api import snapshots as e2b_snapshots
 from roost.host.backups import restoring
 from roost.host.backups.catalogue import Catalogue
 from tests.support.rows import Rows
 from workspaces import representations as rest
-from workspaces.lifecycle import creation, deletion, requests, waiting
+from workspaces.lifecycle import creation, deletion, requests, updates, waiting
 from workspaces.lifecycle.states import Memory, State
 from workspaces.lifecycle.transitions import changing
 from workspaces.models import Host, Image, Volume, Workspace
-from workspaces.schemas import VolumeIn, WorkspaceIn
+from workspaces.schemas import VolumeIn, WorkspaceIn, WorkspacePatch
 from workspaces.snapshots import forks
 from workspaces.snapshots.schemas import ForkIn
 from workspaces.volumes import volumes
@@ -238,3 +239,9 @@ class TestUndoingAFailedRequest:
         with pytest.raises(Unavailable, match="Made to fail"):
             asyncio.run(forks.running(rows.caller, asked))
         assert rows.settle(asked[0]).state == State.RUNNING
+
+
+def test_an_e2b_fork_gets_no_timer_that_its_parent_lacks(rows):
+    parent = updates.update(rows.caller, in_e2b(rows), WorkspacePatch(delete_after_stop_s=0))
+    [child] = e2b_snapshots._fork(rows.caller, parent.id.hex, e2b_snapshots.Fork())
+    assert (child.workspace.delete_after_stop_s, child.workspace.delete_after_suspend_s) == (0, None)

@@ -18,7 +18,7 @@ from workspaces.lifecycle import clocks, requests
 from workspaces.lifecycle.states import ASLEEP, Memory, State
 from workspaces.lifecycle.transitions import Change, Unchanged, changing
 from workspaces.models import Workspace
-from workspaces.models.workspaces import PRESENT, RETAINED
+from workspaces.models.workspaces import PRESENT, RETAINED, TO_BE_STOPPED
 
 
 def schedule(caller: Caller, workspace: Workspace) -> Workspace:
@@ -59,7 +59,7 @@ def sweep() -> None:
     now, second = timezone.now(), timedelta(seconds=1)
     stopped = Q(state=State.STOPPED) | Q(state=State.ARCHIVED, memory="")
     due = stopped & Q(asleep_since__lte=now - F("delete_after_stop_s") * second)
-    due |= ~stopped & Q(asleep_since__lte=now - F("delete_after_suspend_s") * second)
+    due |= ~stopped & ~TO_BE_STOPPED & Q(asleep_since__lte=now - F("delete_after_suspend_s") * second)
     for workspace in Workspace.objects.filter(loss.answering(), RETAINED, due, state__in=[*ASLEEP, State.ARCHIVED]):
         with guarded(workspace), changing(workspace) as change:
             if not (until := change.workspace.retained_until) or until > now:

@@ -76,7 +76,8 @@ async def fork(request: ApiRequest, id: str, wanted: Fork | None = None) -> Json
 def _fork(caller: Caller, id: str, wanted: Fork) -> list[Sandbox]:
     parent = sandboxes.find(caller, id, "write")
     source = parent.workspace
-    timers = sandboxes.timers_for(wanted.timeout, source.retention_s) | {"on_expiry": source.on_expiry}
+    timers = sandboxes.timers_for(wanted.timeout, None)
+    timers |= {name: getattr(source, name) for name in ("on_expiry", "delete_after_suspend_s", "delete_after_stop_s")}
     kept = {name: getattr(parent, name) for name in ("template", "auto_resume", "internet", "network")}
     children = forks.fork(caller, source, ForkIn(count=wanted.count, **timers))
     return [Sandbox.objects.create(workspace=child, **kept) for child in children]

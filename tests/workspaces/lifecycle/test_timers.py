@@ -7,7 +7,7 @@ from django.test import Client
 
 from tests.support.rows import Rows
 from workspaces import representations
-from workspaces.lifecycle import creation, requests, updates
+from workspaces.lifecycle import creation, deletion, requests, updates
 from workspaces.lifecycle.states import State
 from workspaces.lifecycle.transitions import changing
 from workspaces.pages.timers import TimersForm
@@ -52,6 +52,14 @@ def test_only_the_idle_timers_suspend_turns_into_a_stop(rows, asked, outcome):
     with changing(create(rows, on_idle="stop")) as change:
         change.want(State.SUSPENDED, only_if_idle=True, asked=asked)
     assert rows.state_after(1, rows.settle(change.workspace)) == outcome
+
+
+def test_the_suspend_that_precedes_an_idle_stop_deletes_nothing(rows):
+    with changing(create(rows, on_idle="stop", delete_after_suspend_s=0)) as change:
+        change.want(State.SUSPENDED, only_if_idle=True, asked=True)
+    workspace = rows.settle(change.workspace)
+    deletion.sweep()
+    assert rows.state_after(1, workspace) == State.STOPPED
 
 
 def test_a_fork_is_not_deleted_by_its_parents_timers(rows):
