@@ -22,6 +22,7 @@ STANDARD_LIMITS = {
     "volume_gib": 2000,
     "snapshots": 200,
     "images": 50,
+    "upload_mib": 40 * 1024,
     "requests_per_minute": 6000,
 }
 

@@ -21,6 +21,7 @@ class Limits:
     volume_gib: int | None
     snapshots: int | None
     images: int | None
+    upload_mib: int | None
     max_run_s: int | None
     requests_per_minute: int | None
     runtimes: list[str] | None

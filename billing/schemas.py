@@ -60,6 +60,7 @@ class LimitValues(Input):
     volume_gib: Count | None = None
     snapshots: Count | None = None
     images: Count | None = None
+    upload_mib: Count | None = None
     max_run_s: Positive | None = None
     requests_per_minute: Positive | None = None
     runtimes: list[Runtime] | None = Field(None, max_length=len(RUNTIMES))

@@ -7,7 +7,7 @@ from uuid import UUID
 @dataclass(frozen=True)
 class Subject:
     kind: str
-    """`workspace`, `volume`, `snapshot` or `image`."""
+    """`workspace`, `volume`, `snapshot`, `image` or `upload`."""
     id: UUID
     name: str
     team_id: UUID
@@ -29,6 +29,7 @@ class Claim:
     volume_gib: int = 0
     snapshots: int = 0
     images: int = 0
+    upload_mib: int = 0
     runtime: str = ""
 
 

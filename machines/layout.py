@@ -59,6 +59,14 @@ class Layout:
         return self.store / "volumes" / f"{volume_id}.img"
 
     @property
+    def uploads(self) -> Path:
+        """Outside the store, because the web server writes them."""
+        return self.data_dir / "uploads"
+
+    def upload(self, upload_id: str) -> Path:
+        return self.uploads / upload_id
+
+    @property
     def sockets(self) -> Path:
         """The folder of Unix sockets.
 

@@ -12,27 +12,18 @@ from workspaces.agent import idempotency
 from workspaces.hosts import drains, loss
 from workspaces.lifecycle import deletion, timers
 from workspaces.snapshots import schedule, undo
-from workspaces.worker import (
-    backup_transfers,
-    images,
-    readers,
-    replication,
-    snapshot_steps,
-    steps,
-    stray_files,
-    volume_steps,
-)
+from workspaces.worker import backup_transfers, images, lanes, readers, replication, stray_files, upload_files
 from workspaces.worker.watch import Watch
 
 
 @app.task
 def advance(workspace_id: str) -> None:
-    steps.advance(UUID(workspace_id))
+    lanes.queue_workspace(UUID(workspace_id))
 
 
 @app.task
 def advance_volume(volume_id: str) -> None:
-    volume_steps.advance(UUID(volume_id))
+    lanes.queue_volume(UUID(volume_id))
 
 
 @app.task
@@ -52,22 +43,32 @@ def build_images() -> None:
 
 @app.task
 def collect_images() -> None:
-    images.collect()
+    lanes.CLEARING.add(None, images.collect)
 
 
 @app.task
 def advance_snapshot(snapshot_id: str) -> None:
-    snapshot_steps.advance(UUID(snapshot_id))
+    lanes.queue_snapshot(UUID(snapshot_id))
 
 
 @app.task
 def share_copy(path: str) -> None:
-    replication.share(path)
+    lanes.HANDOVERS.add(None, replication.share, path)
+
+
+@app.task
+def share_upload(upload_id: str, team_id: str) -> None:
+    lanes.HANDOVERS.add(UUID(team_id), upload_files.share, UUID(upload_id))
+
+
+@app.task
+def remove_upload(upload_id: str) -> None:
+    lanes.CLEARING.add(None, upload_files.remove, UUID(upload_id))
 
 
 @app.task
 def sweep_store() -> None:
-    stray_files.sweep()
+    lanes.CLEARING.add(None, stray_files.sweep)
 
 
 @app.task

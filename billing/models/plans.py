@@ -30,6 +30,7 @@ class Plan(models.Model):
     volume_gib = _limit("volume space (GiB)")
     snapshots = _limit("snapshots")
     images = _limit("images")
+    upload_mib = _limit("uploads (MiB)")
     max_run_s = _limit("longest run (seconds)")
     requests_per_minute = _limit("API requests a minute")
     runtimes = ArrayField(models.CharField(max_length=20), null=True, blank=True, verbose_name="allowed runtimes")
@@ -90,6 +91,7 @@ class Reservation(models.Model):
     volume_gib = models.PositiveIntegerField(default=0)
     snapshots = models.PositiveIntegerField(default=0)
     images = models.PositiveIntegerField(default=0)
+    upload_mib = models.PositiveIntegerField(default=0)
 
     class Meta:
         indexes = [models.Index(fields=["team"], condition=models.Q(released=False), name="reservations_held")]

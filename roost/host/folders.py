@@ -21,6 +21,7 @@ def prepare(layout: Layout) -> None:
     layout.data_dir.chmod(layout.data_dir.stat().st_mode | 0o011)  # each account passes through to its own folder
     users.folder(layout.logs, users.ROOT, 0o700)
     users.folder(layout.secrets, users.ROOT, 0o700)
+    users.folder(layout.uploads, users.WEB, 0o700)
     users.folder(pid_folder(layout), users.ROOT, 0o755)
     users.folder(layout.sockets.parent, users.ROOT, 0o755)
     users.folder(layout.sockets, users.ROOT, 0o751)

@@ -41,8 +41,9 @@ def egress(layout: Layout, url: str) -> Program:
     return _python("egress", users.EGRESS, env, "machines.network.egress", str(layout.data_dir))
 
 
-def web(settings: Mapping[str, str], address: str, port: int) -> Program:
-    return _python("web", users.WEB, settings, "roost.web.server", "--host", address, "--port", str(port))
+def web(layout: Layout, settings: Mapping[str, str], address: str, port: int) -> Program:
+    arguments = ["--host", address, "--port", str(port)]
+    return _python("web", users.WEB, settings, "roost.web.server", *arguments, data=layout.uploads)
 
 
 def ssh(settings: Mapping[str, str], address: str) -> Program:

@@ -182,7 +182,7 @@ def _start(layout: Layout, supervisor: Supervisor, listener: Listener, settings:
         supervisor.start(services.worker(settings))
         if not joined:
             supervisor.start(services.beat(layout, settings))
-        supervisor.start(services.web(settings, listener.address, listener.port))
+        supervisor.start(services.web(layout, settings, listener.address, listener.port))
         if ssh_port := int(settings["ROOST_SSH_PORT"]):
             supervisor.start(services.ssh(settings, listener.address))
             supervisor.wait_until("ssh", Listener(listener.address, ssh_port).accepts)

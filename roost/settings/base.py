@@ -74,7 +74,7 @@ DATABASES = {"default": env.db_url("DATABASE_URL", default="postgres:///roost", 
 DATABASES["default"].setdefault("OPTIONS", {})["prepare_threshold"] = 5  # for common.prepared alone
 DATABASES["default"]["OPTIONS"]["pool"] = {
     "min_size": 1,
-    "max_size": 24,
+    "max_size": 64,  # for all of the worker's lanes at once; it opens them only as they are needed
     # Left alone, the pool doubles its pause for as long as an outage lasts, and is back minutes after the database.
     "reconnect_timeout": 2,
     "reconnect_failed": lambda pool: pool.check(),

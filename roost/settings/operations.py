@@ -1,4 +1,4 @@
-"""Serving behind a proxy that ends TLS, and monitoring."""
+"""Serving behind a proxy that ends TLS, fair shares, and monitoring."""
 
 from roost.settings.base import ROOST_URL, env
 
@@ -12,3 +12,5 @@ if ROOST_URL.startswith("https:"):
 SILENCED_SYSTEM_CHECKS = ["security.W021"]  # HSTS preloading binds a whole domain for good: its owner's choice
 
 ROOST_METRICS_TOKEN = env.str("ROOST_METRICS_TOKEN", "").strip()
+ROOST_TEAM_CONNECTIONS = env.int("ROOST_TEAM_CONNECTIONS", 2000)
+ROOST_TEAM_JOBS = env.int("ROOST_TEAM_JOBS", 100)

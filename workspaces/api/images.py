@@ -52,7 +52,7 @@ async def upload_image(request: ApiRequest, name: Text, shared: bool = False, wa
     try:
         build = await db(builds.start, request.auth, wanted.model_copy(update={"archive": upload.id}), uses_up=True)
     except RoostError:
-        await db(upload.delete)
+        await db(uploads.delete, upload)
         raise
     return await _made(build, wait)
 
@@ -119,5 +119,5 @@ async def create_upload(request: ApiRequest) -> Status[Any]:
 
 @router.delete("/uploads/{id}", response={204: None})
 async def delete_upload(request: ApiRequest, id: UUID) -> Status[None]:
-    await db(lambda: found(uploads.of(request.auth), "upload", pk=id).delete())
+    await db(lambda: uploads.delete(found(uploads.of(request.auth), "upload", pk=id)))
     return Status(204, None)

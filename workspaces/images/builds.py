@@ -18,7 +18,7 @@ from billing import metering, quota
 from common import notices
 from common.celery import wake
 from common.db import db
-from common.errors import Conflict, Invalid, NotFound, RoostError, Unavailable
+from common.errors import Conflict, Invalid, NotFound, RateLimited, RoostError, Unavailable
 from common.lookup import found
 from machines.images import dockerfile
 from machines.images.errors import ImageError
@@ -61,7 +61,7 @@ def start(caller: Caller, wanted: ImageIn, *, uses_up: bool = False, sizes: dict
     build.sizes = sizes or {}
     build.source = wanted.reference or ("archive" if wanted.archive else "dockerfile" if wanted.dockerfile else "steps")
     _require_free(build)
-    build.order = wanted.model_dump(mode="json", include=_STORED_FIELDS) | _uploads(caller, wanted, uses_up)
+    build.order = wanted.model_dump(mode="json", include=_STORED_FIELDS)
     build.order["network"] = policies.clean(caller, wanted.network, None)
     if instructions:
         capacity.require_fits(offer.host, wanted.cpu, wanted.memory_mib)
@@ -70,6 +70,7 @@ def start(caller: Caller, wanted: ImageIn, *, uses_up: bool = False, sizes: dict
     logins = {each.registry: f"{each.username}:{each.password.get_secret_value()}" for each in wanted.credentials}
     build.credentials = sealing.seal(json.dumps(logins), str(build.id))
     quota.reserve(build.subject, claim(build))
+    build.order |= _uploads(caller, wanted, uses_up)  # last, since a refusal would not undo a file that it writes
     build.save()
     audit.record(caller, "image.build", build.name, id=build.id, source=build.source, shared=build.shared)
     wake(WORK, host=build.host.name)
@@ -169,7 +170,8 @@ def end(build: ImageBuild, state: str, error_code: str = "", reason: str = "") -
     """Record a build's outcome, and free its quota and uploads. Call this inside `locked`."""
     quota.release(build.id)
     metering.set_usage(build.subject)
-    Upload.objects.filter(pk__in=build.order.get("used_up", ())).delete()
+    for upload in Upload.objects.filter(pk__in=build.order.get("used_up", ())):
+        uploads.delete(upload)
     build.state, build.error_code, build.reason, build.ended_at = state, error_code, reason, timezone.now()
     build.order, build.credentials, build.progress = {}, b"", ""
 
@@ -198,6 +200,7 @@ def _require_free(build: ImageBuild) -> None:
         message = f"name: the image {build.name} is being made. Wait for that build, or cancel it."
         raise Conflict(message, code="build_in_progress", build=str(other.pk))
     if pending.count() >= MAX_PENDING:
-        raise Conflict(f"Your team has {MAX_PENDING} builds waiting. Try again later.", code="too_many_builds")
+        message = f"Your team has {MAX_PENDING} builds waiting. Try again later."
+        raise RateLimited(message, code="too_many_builds", retry_after_s=60)
     if build.shared and catalog.named_by(build).filter(host=None).exists():
         raise Conflict(f"name: {build.name} is built in. Choose another.", code="built_in")

@@ -1,29 +1,38 @@
-"""Archives and build contexts, kept until a build has used them. Nothing here looks inside one."""
+"""Archives and build contexts, kept until a build has used them. Nothing here looks inside one.
+
+Each is a file on the host whose web server received it, and counts toward its team's `upload_mib`.
+"""
 
 import asyncio
 import hashlib
 import io
+import math
+import os
 import tarfile
 import time
 from collections.abc import AsyncIterable, Iterable
 from datetime import timedelta
-from pathlib import Path
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import F, QuerySet, Sum
-from django.utils import timezone
+from django.db import transaction
+from django.db.models import QuerySet
 
 from accounts.callers import Caller
+from billing import quota
+from common.celery import wake
 from common.db import db
-from common.errors import Conflict, Invalid
+from common.errors import Conflict, Invalid, NotFound, Unavailable
+from machines import store
 from machines.disks import GIB
-from workspaces.hosts import capacity, offers
-from workspaces.models import Upload, UploadChunk
+from workspaces.hosts import capacity
+from workspaces.models import Host, Upload
 
 KEPT = timedelta(hours=24)
 MAX_PER_TEAM = 2000
-_CHUNK_BYTES = 4 * 2**20
+REMOVE = "workspaces.tasks.remove_upload"
+_MIB = 2**20
+_CHUNK_BYTES = 2 * _MIB
 
 
 def max_bytes() -> int:
@@ -36,21 +45,60 @@ def of(caller: Caller) -> QuerySet[Upload]:
     return Upload.objects.filter(team=caller.team).exclude(sha256="")
 
 
+class _Writer:
+    """Stores one new upload. Its methods block."""
+
+    def __init__(self, caller: Caller, name: str) -> None:
+        if of(caller).count() >= MAX_PER_TEAM:
+            raise Conflict(f"Your team has {MAX_PER_TEAM} uploads. Delete some.", code="too_many_uploads")
+        host, key_id = Host.objects.get(name=settings.ROOST_HOST_NAME), caller.key.id if caller.key else None
+        self.upload = Upload.objects.create(team=caller.team, user=caller.user, key_id=key_id, host=host, name=name)
+        self._file = settings.LAYOUT.upload(str(self.upload.id))
+        self._digest = hashlib.sha256()
+
+    def append(self, data: bytes | bytearray) -> None:
+        """Take quota for the data, and write it. Each part is flushed, since one long flush would stall the disk."""
+        upload = self.upload
+        upload.host.refresh_from_db()
+        capacity.require_disk_room(upload.host)
+        upload.size_bytes += len(data)
+        with transaction.atomic():
+            quota.reserve(upload.subject, quota.Claim(upload_mib=math.ceil(upload.size_bytes / _MIB)))
+            self._update(size_bytes=upload.size_bytes)
+        self._digest.update(data)
+        try:
+            with self._file.open("ab") as file:
+                file.write(data)
+                file.flush()
+                os.fdatasync(file.fileno())
+        except OSError as error:
+            raise Unavailable(f"Could not store the upload: {error.strerror}.", retry_after_s=60) from error
+
+    def finish(self, rest: bytes | bytearray) -> Upload:
+        self.append(rest)
+        store.sync(self._file.parent)
+        self.upload.sha256 = self._digest.hexdigest()
+        self._update(sha256=self.upload.sha256)
+        return self.upload
+
+    def _update(self, **fields: object) -> None:
+        if not Upload.objects.filter(pk=self.upload.pk).update(**fields):
+            raise NotFound("The upload expired before it had arrived.")
+
+
 async def receive(caller: Caller, chunks: AsyncIterable[bytes], name: str = "") -> Upload:
     """Store an upload as it arrives. `name` is only for finding it again. The caller bounds `chunks` by `max_bytes`."""
-    upload, digest, held = await db(_begin, caller, name), hashlib.sha256(), bytearray()
+    writer, held = await db(_Writer, caller, name), bytearray()
     try:
         async for chunk in chunks:
-            digest.update(chunk)
             held += chunk
             if len(held) >= _CHUNK_BYTES:
-                await db(_append, upload, held)
+                await db(writer.append, held)
                 held = bytearray()
-        await db(_append, upload, held, digest.hexdigest())
+        return await db(writer.finish, held)
     except BaseException:
-        await asyncio.shield(db(upload.delete))
+        await asyncio.shield(db(delete, writer.upload))
         raise
-    return upload
 
 
 def of_files(caller: Caller, files: dict[str, str]) -> Upload:
@@ -62,9 +110,7 @@ def of_files(caller: Caller, files: dict[str, str]) -> Upload:
             member = tarfile.TarInfo(name.lstrip("/"))
             member.size, member.mtime = len(text.encode()), int(time.time())
             tar.addfile(member, io.BytesIO(text.encode()))
-    upload = _begin(caller, "")
-    _append(upload, packed.getvalue(), hashlib.sha256(packed.getvalue()).hexdigest())
-    return upload
+    return _Writer(caller, "").finish(packed.getvalue())
 
 
 def require(caller: Caller, field: str, ids: Iterable[UUID]) -> None:
@@ -72,31 +118,10 @@ def require(caller: Caller, field: str, ids: Iterable[UUID]) -> None:
         raise Invalid(f"{field}: your team has no upload {missing.pop()}. One is kept for a day.")
 
 
-def write_to(upload_id: UUID, file: Path) -> bool:
-    """Write an upload to `file`, and return whether the upload still existed."""
-    chunks = UploadChunk.objects.filter(upload=upload_id).order_by("pk").values_list("data", flat=True)
-    with file.open("wb") as target:
-        target.writelines(chunks.iterator(4))
-    return Upload.objects.filter(pk=upload_id).exists()
-
-
-def expire() -> None:
-    Upload.objects.filter(created_at__lt=timezone.now() - KEPT).delete()
-
-
-def _begin(caller: Caller, name: str) -> Upload:
-    if of(caller).count() >= MAX_PER_TEAM:
-        raise Conflict(f"Your team has {MAX_PER_TEAM} uploads. Delete some.", code="too_many_uploads")
-    return Upload.objects.create(team=caller.team, user=caller.user, host=offers.offers(caller)[0].host, name=name)
-
-
-def _append(upload: Upload, data: bytes | bytearray, sha256: str = "") -> None:
-    upload.host.refresh_from_db(fields=["free_bytes"])
-    capacity.require_disk_room(upload.host)
-    held = Upload.objects.filter(team=upload.team_id).aggregate(total=Sum("size_bytes", default=0))["total"]
-    if held + len(data) > 2 * max_bytes():
-        message = f"A team's uploads may hold {2 * settings.MAX_IMAGE_GIB} GiB in all. Delete some."
-        raise Conflict(message, code="too_many_uploads")
-    upload.chunks.create(data=data)
-    Upload.objects.filter(pk=upload.pk).update(size_bytes=F("size_bytes") + len(data), sha256=sha256)
-    upload.size_bytes, upload.sha256 = upload.size_bytes + len(data), sha256
+@transaction.atomic
+def delete(upload: Upload) -> None:
+    """Delete an upload and give its quota back. Its host's worker removes the file."""
+    quota.lock(upload.team_id)
+    quota.release(upload.id)
+    Upload.objects.filter(pk=upload.pk).delete()
+    wake(REMOVE, upload.id, host=upload.host.name)

@@ -6,7 +6,7 @@ from accounts import audit
 from accounts.callers import Caller
 from billing import budgets
 from common.errors import Conflict, NotFound
-from workspaces.hosts import capacity, moves, offers
+from workspaces.hosts import backlog, capacity, moves, offers
 from workspaces.lifecycle import clocks
 from workspaces.lifecycle.states import AWAKE, OFF, Memory, State
 from workspaces.lifecycle.transitions import Change, changing
@@ -94,6 +94,8 @@ def _request(caller: Caller, workspace: Workspace, action: Action, reason: str, 
             message = f"A workspace that is {current.wanted} has no memory to {action}. Start it instead."
             raise Conflict(message, code="illegal_state")
         if goal != current.wanted:
+            if goal == State.ARCHIVED:
+                backlog.require_room(current.team_id)
             audit.record(caller, f"workspace.{action}", current.name, team=current.team, id=current.id)
         if goal != State.RUNNING:
             change.want(goal, reason, asked=asked)

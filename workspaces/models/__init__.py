@@ -2,7 +2,7 @@ from workspaces.models.backups import BackupRun
 from workspaces.models.commands import CommandRecord, UsedKey
 from workspaces.models.copies import Copy
 from workspaces.models.hosts import Host, JoinToken
-from workspaces.models.images import Image, ImageBuild, ImageBuildOutput, ImageKey, Upload, UploadChunk
+from workspaces.models.images import Image, ImageBuild, ImageBuildOutput, ImageKey, Upload
 from workspaces.models.pools import Pool, Spare
 from workspaces.models.setups import Dotfiles, Setup
 from workspaces.models.snapshots import Snapshot
@@ -30,7 +30,6 @@ __all__ = [
     "Spare",
     "UnknownFile",
     "Upload",
-    "UploadChunk",
     "UsedKey",
     "Volume",
     "Workspace",

@@ -117,16 +117,8 @@ class ImageBuildOutput(models.Model):
 
 
 class Upload(Owned):
-    """An archive on its way to a worker. It waits in the database, which is all that the two machines share."""
+    """An archive on its way to a worker. Its file is on `host`, and in the archive store once another needs it."""
 
     size_bytes = models.BigIntegerField(default=0)
     sha256 = models.CharField(max_length=64, blank=True, help_text="Empty until it has arrived whole")
     name = models.CharField(max_length=200, blank=True)
-
-
-class UploadChunk(models.Model):
-    upload = models.ForeignKey(Upload, models.CASCADE, related_name="chunks")
-    data = models.BinaryField()
-
-    def __str__(self) -> str:
-        return f"a chunk of {self.upload_id}"

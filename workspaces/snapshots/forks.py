@@ -8,6 +8,7 @@ from accounts import audit
 from accounts.callers import Caller
 from common.db import db
 from common.errors import RoostError
+from workspaces.hosts import backlog
 from workspaces.lifecycle import creation, waiting
 from workspaces.lifecycle.transitions import changing
 from workspaces.models import Snapshot, Workspace
@@ -33,6 +34,7 @@ def fork(caller: Caller, parent: Workspace, wanted: ForkIn, idempotency_key: str
             earlier := [row for key in keys if (row := creation.made_earlier(caller, key, digest))]
         ):
             return earlier
+        backlog.require_room(parent.team_id)
         hidden = Snapshot(team=caller.team, host=parent.host, workspace=parent, state=Snapshot.State.DELETING)
         hidden.name, hidden.memory = parent.name, True
         snapshot = taking.order(change, hidden)

@@ -11,7 +11,7 @@ from common.celery import wake
 from common.db import db
 from common.errors import Conflict, NotFound, Unavailable
 from workspaces import access
-from workspaces.hosts import capacity, placement
+from workspaces.hosts import backlog, capacity, placement
 from workspaces.lifecycle import waiting
 from workspaces.lifecycle.states import GONE, State
 from workspaces.lifecycle.transitions import Change, changing
@@ -28,6 +28,7 @@ def take(caller: Caller, workspace: Workspace, wanted: SnapshotIn) -> Snapshot:
     """Ask for a snapshot of a workspace in any state, with its volumes. One that sleeps is not woken."""
     caller.require("write")
     with changing(workspace, caller) as change:
+        backlog.require_room(workspace.team_id)
         snapshot = order(change, new(caller, change.workspace, wanted))
         change.note("snapshot", snapshot.name)
         audit.record(caller, "snapshot.create", snapshot.name, id=snapshot.id, workspace=workspace.name)
@@ -65,6 +66,8 @@ def take_of_volume(caller: Caller | None, volume: Volume, wanted: SnapshotIn) ->
         if volume.state != Volume.State.READY:
             raise Conflict(f"The volume is {volume.state}. Take a snapshot once it is ready.", code="volume_not_ready")
         capacity.require_disk_room(volume.host)
+        if caller:
+            backlog.require_room(volume.team_id)
         snapshot = new(caller, volume, wanted)
         snapshot.disks, snapshot.scheduled = [disk_of(volume)], caller is None
         records.save(snapshot)

@@ -13,7 +13,16 @@ from workspaces.worker.mounts import Mounts
 from workspaces.worker.reports import reporting
 
 
+def is_called_off(workspace: Workspace) -> bool:
+    """Whether a workspace was woken before its turn at the archive came, and so need not go there and back."""
+    return workspace.wanted == State.RUNNING and not (workspace.destination_id or workspace.in_archive)
+
+
 def archive(workspace: Workspace) -> None:
+    if is_called_off(workspace):
+        with reporting(workspace) as change:
+            change.arrive_asleep("")
+        return
     runtime, status = runtime_of(workspace), status_of(workspace)
     memory = Memory.SAVED if status == Status.SAVED else workspace.memory and Memory.LOST
     transfers.require_archive(workspace)  # before any process is ended for it

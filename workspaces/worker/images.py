@@ -34,10 +34,10 @@ from machines.images.records import Config, Record
 from machines.images.references import Reference
 from networking import policies, sealing
 from workspaces.hosts import slots
-from workspaces.images import builds, catalog, uploads
+from workspaces.images import builds, catalog
 from workspaces.models import Image, ImageBuild, ImageKey, Workspace
 from workspaces.models.workspaces import PRESENT
-from workspaces.worker import replication
+from workspaces.worker import replication, upload_files
 from workspaces.worker.lease import leased
 
 log = logging.getLogger(__name__)
@@ -96,7 +96,7 @@ def abandon_all(reason: str) -> None:
 
 def tidy() -> float:
     """Delete old uploads, build records and unused images. Returns the seconds until its next turn."""
-    uploads.expire()
+    upload_files.tidy()
     ImageBuild.objects.filter(ended_at__lt=timezone.now() - HISTORY_KEPT).delete()
     collect()
     return 300
@@ -223,8 +223,7 @@ def _make(build: ImageBuild, order: dict[str, Any], job: Job, slot: int) -> Reco
 
         def fetched(upload_id: str) -> Path:
             file = undo.enter_context(job.file(f"{upload_id}.tar"))
-            if not uploads.write_to(UUID(upload_id), file):
-                raise ImageError("upload_gone", f"The upload {upload_id} has been deleted, or has expired.")
+            upload_files.fetch(UUID(upload_id), file, job.check)
             return file
 
         if order["archive"]:

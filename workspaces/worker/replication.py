@@ -15,6 +15,7 @@ from workspaces.hosts.inventory import SHARE
 from workspaces.lifecycle.states import DEADLINES_S, State
 from workspaces.models import Copy, Host, Image, Snapshot, Workspace
 from workspaces.models.workspaces import PRESENT
+from workspaces.worker import transfers
 from workspaces.worker.lease import leased
 from workspaces.worker.transfers import POLL_S, bucket
 
@@ -40,7 +41,7 @@ def fetch(path: str) -> None:
         if not folder.exists():
             _await_in_archive(path)
             record(path)  # first, so that `tidy` knows of it whatever happens next
-            archive.load(bucket(), path, folder)
+            transfers.load(path, folder)
 
 
 def share(path: str) -> None:
@@ -49,7 +50,7 @@ def share(path: str) -> None:
     with leased(uuid5(NAMESPACE_URL, path)) as had:
         if had and folder.exists():
             if not archive.exists(bucket(), path):
-                archive.save(bucket(), path, folder)
+                transfers.save(path, folder)
             Copy.objects.filter(path=path).update(in_archive=True)
         elif had:
             Copy.objects.filter(_OWN, path=path, in_archive=False).delete()

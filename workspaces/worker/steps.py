@@ -39,17 +39,24 @@ def _pending(workspace_id: UUID, host_name: str) -> QuerySet[Workspace]:
     return Workspace.objects.filter(PENDING, pk=workspace_id, host__name=host_name).select_related("host")
 
 
-def advance(workspace_id: UUID) -> bool:
+def pending_here(workspace_id: UUID) -> Workspace | None:
+    return _pending.first(workspace_id, settings.ROOST_HOST_NAME)
+
+
+def advance(workspace_id: UUID, until: Callable[[Workspace], bool] = lambda _: False) -> bool:
     """Take steps until the workspace has settled. Return False if one has met a fault of the platform.
 
     Such a step holds no thread while it waits: the host's watch asks for it again each second, until its deadline.
+    If `until` holds before a step, that step is left to the caller.
     """
-    pending = partial(_pending.first, workspace_id, settings.ROOST_HOST_NAME)
+    pending = partial(pending_here, workspace_id)
     while True:
         with leased(workspace_id) as had:
             if not had:
                 return True
             while workspace := pending():
+                if until(workspace):
+                    return True
                 if not _take_step(workspace):
                     time.sleep(_PAUSE_S)  # for callers that ask again at once
                     return False

@@ -4,10 +4,13 @@ import logging
 import shutil
 import time
 from functools import cache
+from pathlib import Path
 
 from django.conf import settings
+from django.db import connection
 
 from machines import archive, loop, store
+from machines.archive import background
 from machines.errors import MachineError
 from workspaces.lifecycle.states import DEADLINES_S, State
 from workspaces.models import Volume, Workspace
@@ -24,6 +27,16 @@ _RETRY_S = 5
 @cache
 def bucket() -> archive.Bucket:
     return archive.bucket(settings.ROOST_ARCHIVE_URL)
+
+
+def save(key: str, source: Path) -> None:
+    connection.close()  # back to the pool, for what may be hours
+    background.save(settings.ROOST_ARCHIVE_URL, key, source)
+
+
+def load(key: str, target: Path) -> None:
+    connection.close()
+    background.load(settings.ROOST_ARCHIVE_URL, key, target)
 
 
 def require_archive(row: Owned) -> None:
@@ -44,7 +57,7 @@ def save_machine(workspace: Workspace) -> None:
     folder = settings.LAYOUT.machine(str(workspace.id))
     if workspace.started_at or folder.exists():
         Workspace.objects.filter(pk=workspace.pk).update(in_archive=True)
-        archive.save(bucket(), workspace.archive_key, folder)
+        save(workspace.archive_key, folder)
     if not workspace.destination_id:
         records = settings.LAYOUT.archived_records(str(workspace.id))
         for record in folder.glob("*.json"):
@@ -54,7 +67,7 @@ def save_machine(workspace: Workspace) -> None:
 
 def load_machine(workspace: Workspace) -> None:
     if workspace.in_archive:
-        archive.load(bucket(), workspace.archive_key, settings.LAYOUT.machine(str(workspace.id)))
+        load(workspace.archive_key, settings.LAYOUT.machine(str(workspace.id)))
 
 
 def forget(row: Owned) -> None:
@@ -106,7 +119,7 @@ def _send_volume(volume: Volume) -> None:
     if not volume.in_transit:
         Volume.objects.filter(pk=volume.pk).update(in_archive=True)
         with loop.locked(file):
-            archive.save(bucket(), volume.archive_key, file)
+            save(volume.archive_key, file)
     with volumes.locked(volume):
         if volume.state != Volume.State.MOVING or volume.destination != destination:
             return
@@ -119,7 +132,7 @@ def _fetch_volume(volume: Volume) -> None:
     file = settings.LAYOUT.volume(str(volume.id))
     require_copy(volume)
     store.remove(file)  # what an earlier stay has left
-    archive.load(bucket(), volume.archive_key, file)
+    load(volume.archive_key, file)
     with volumes.locked(volume):
         if volume.state != Volume.State.MOVING or volume.destination_id:
             return

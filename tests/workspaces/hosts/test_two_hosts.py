@@ -72,8 +72,9 @@ def test_a_volume_comes_to_the_workspace_that_attaches_it(pair, make, first, far
 
 def test_images_and_snapshots_reach_the_host_that_needs_them(pair, make, first, far):
     with pair.only("far"):
-        body = {"name": "marked", "dockerfile": "FROM base\nRUN echo image > /home/user/mark", "runtime": "container"}
-        pair.api.post("/images", json=body).raise_for_status()
+        body = {"name": "marked", "dockerfile": "FROM base\nCOPY mark /home/user/", "runtime": "container"}
+        # The files are an upload, which the first host receives and the far one's worker needs.
+        pair.api.post("/images", json=body | {"files": {"mark": "image\n"}}).raise_for_status()
     assert run(pair.api, make("local", image="marked"), "cat mark")["stdout"] == "image\n"
 
     original = make("far", runtime="gvisor", volumes=[{"volume": make("far", "volumes", size_gib=1)["id"]}])
@@ -86,7 +87,8 @@ def test_images_and_snapshots_reach_the_host_that_needs_them(pair, make, first, 
     pair.api.delete(f"/snapshots/{snapshot['id']}").raise_for_status()
     pair.api.delete("/images/marked").raise_for_status()
     leftovers = [first.layout.snapshot(snapshot["id"]), far.layout.snapshot(snapshot["id"])]
-    eventually(lambda: not any(map(Path.exists, leftovers)) and not list(first.data_dir.glob("archive/[is]*/*")), 120)
+    eventually(lambda: not any(map(Path.exists, leftovers)) and not list(first.data_dir.glob("archive/[isu]*/*")), 120)
+    assert not list(first.layout.uploads.iterdir())
 
 
 def test_either_web_server_reaches_a_terminal_on_the_other_host(pair, make, first, far):
