@@ -12,6 +12,7 @@ from django.utils import timezone
 from accounts import tokens
 from accounts.models import ApiKey, Membership, Team, User
 from accounts.scopes import GRANTED, MEANINGS, Scope
+from common import clients
 from common.errors import Forbidden, NotFound, Unauthenticated
 from common.prepared import Prepared
 
@@ -96,6 +97,7 @@ def _with_key(key: ApiKey | None) -> Caller:
     now = timezone.now()
     if key.last_used_at is None or now - key.last_used_at > LAST_USED_PRECISION:
         ApiKey.objects.filter(pk=key.pk).update(last_used_at=now)
+    clients.identify(key.team_id)
     return Caller(key.user, key.team, role, key)
 
 
@@ -106,6 +108,7 @@ def from_session(user: User, session: SessionBase, team_id: UUID | None = None) 
         raise Forbidden("You are not in any team. Ask a team's owner for an invitation.", code="no_team")
     choices = (str(team_id), session.get(SESSION_TEAM), *memberships)
     membership = next(memberships[choice] for choice in choices if choice in memberships)
+    clients.identify(membership.team_id)
     return Caller(user, membership.team, membership.role, session_key=session.session_key)
 
 

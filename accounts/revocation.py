@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import logging
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ class _Watcher:
 
     def __init__(self) -> None:
         self.watches: set[_Watch] = set()
-        self._task = asyncio.create_task(self._run())
+        self._task = asyncio.create_task(self._run(), context=contextvars.Context())  # on no team's account
 
     async def _run(self) -> None:
         while True:

@@ -13,6 +13,8 @@ from common.errors import Invalid
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
 
+_MAX_UNKNOWN_FIELDS = 50
+
 
 def storable(value: T) -> T:
     """Refuse text, at any depth, that neither PostgreSQL nor a command line can hold."""
@@ -43,6 +45,15 @@ class Input(BaseModel):
     @classmethod
     def _storable(cls, data: Any) -> Any:
         return storable(data)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_mostly_unknown(cls, data: Any) -> Any:
+        """Refuse many unknown fields with one error, since an error for each costs far more than sending it."""
+        forbids = cls.model_config["extra"] == "forbid"
+        if forbids and isinstance(data, dict) and len(data) > len(cls.model_fields) + _MAX_UNKNOWN_FIELDS:
+            raise ValueError(f"it has {len(data)} fields, and only {len(cls.model_fields)} are known here")
+        return data
 
 
 class Paging(Schema):

@@ -20,6 +20,7 @@ from gateways.e2b.routing import target_of  # noqa: E402
 from previews import asgi as previews  # noqa: E402
 from roost.web.handlers import ApiHandler, PageHandler  # noqa: E402
 from roost.web.requests import observed  # noqa: E402
+from roost.web.shares import FairShares  # noqa: E402
 from terminals import routing as terminals  # noqa: E402
 
 get_resolver().check()  # imports every view now, so that streamed routes are known before the first request
@@ -29,6 +30,7 @@ pages = PageHandler()
 
 
 @observed
+@FairShares
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     if target := target_of(scope):
         scope["route"] = "e2b"

@@ -9,7 +9,6 @@ from typing import Any
 from channels.consumer import get_handler_name
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.db import OperationalError
-from django.http import QueryDict
 from pydantic import ValidationError
 
 from accounts import revocation, sockets
@@ -18,7 +17,8 @@ from accounts.pages.forms import parse
 from billing import throttle
 from common.connection_limit import ConnectionLimit
 from common.db import db
-from common.errors import Invalid, RoostError, Unavailable
+from common.errors import RoostError, Unavailable
+from common.input_limits import bounded_json, parse_query
 from common.racing import first
 from guest.wire import Message
 from terminals import protocol, shares
@@ -64,8 +64,8 @@ class TerminalSocket(AsyncWebsocketConsumer):
             return await self.close()
         await self.accept()
         try:
-            options = parse(protocol.Options, **QueryDict(self.scope["query_string"]).dict() | fixed)
-        except Invalid as error:
+            options = parse(protocol.Options, **parse_query(self.scope["query_string"]) | fixed)
+        except RoostError as error:
             return await self._refuse(error)
         self._bridge = Bridge(self, self.caller, self.workspace, options, writable=self.writable, approve=self.approve)
         return self._admitted.set()
@@ -76,8 +76,8 @@ class TerminalSocket(AsyncWebsocketConsumer):
         if text_data is None:
             return await self._bridge.type(bytes_data or b"")
         try:
-            message = protocol.FromClient.model_validate_json(text_data).root
-        except ValidationError:
+            message = protocol.FromClient.model_validate_json(bounded_json(text_data)).root
+        except (ValidationError, RoostError):
             # Not fatal: a window dragged to an impossible size should not end the terminal.
             advice = f"Send keys as binary frames, and as text only ack, ping or a resize to 1-{protocol.MAX_CELLS}."
             return await self.tell({"type": "ignored", "message": advice})

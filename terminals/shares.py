@@ -13,7 +13,7 @@ from pydantic import Field
 
 from accounts import audit, revocation, teams, tokens
 from accounts.callers import Caller
-from common import notices
+from common import clients, notices
 from common.api import Input
 from common.db import db
 from common.errors import Conflict, NotFound, Unauthenticated
@@ -82,6 +82,7 @@ def find(token: str) -> Share:
     share = _unexpired().filter(digest=tokens.digest(token)).exclude(workspace__state__in=GONE).first()
     if share is None or not _may_still_share(share):
         raise NotFound("This link has expired or was revoked. Ask for a new one.")
+    clients.identify(share.workspace.team_id)
     return share
 
 

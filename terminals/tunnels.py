@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import Literal, TypeVar
 
-from django.http import QueryDict
 from pydantic import BaseModel, Field, ValidationError
 
 from accounts import revocation, sockets
@@ -15,6 +14,7 @@ from common.api import Input
 from common.connection_limit import ConnectionLimit
 from common.db import db
 from common.errors import Conflict, Invalid, RoostError
+from common.input_limits import bounded_json, parse_query
 from common.racing import first
 from common.streams import Receive, Scope, Send
 from guest.wire import Message
@@ -46,7 +46,7 @@ class Note(Input):
 
 def _parse(shape: type[M], text: str | None) -> M:
     try:
-        return shape.model_validate_json(text or "")
+        return shape.model_validate_json(bounded_json(text or ""))
     except ValidationError as error:
         problem = error.errors()[0]
         raise Invalid(f"{'.'.join(map(str, problem['loc'])) or 'message'}: {problem['msg']}") from None
@@ -105,7 +105,7 @@ async def command(scope: Scope, receive: Receive, send: Send) -> None:
 
 async def port(scope: Scope, receive: Receive, send: Send) -> None:
     async def forward(guest: Guest, socket: Socket) -> None:
-        if QueryDict(scope["query_string"]).get("wake") == "false" and guest.workspace.state != State.RUNNING:
+        if parse_query(scope["query_string"]).get("wake") == "false" and guest.workspace.state != State.RUNNING:
             raise Conflict(f"The workspace is {guest.workspace.state}.", code="not_running")
         await guest.wake()
         async with piping.connect(guest, {"port": scope["url_route"]["kwargs"]["port"]}) as (stream, _):

@@ -59,12 +59,12 @@ Lifetime = Annotated[int, Field(ge=1, le=_YEAR_S, description="From now until `o
 OnExpiry = Literal["suspend", "stop", "delete"]
 Env = Annotated[
     dict[Annotated[str, Field(pattern="^[^=]+$", max_length=256)], Annotated[str, Field(max_length=100_000)]],
-    Field(max_length=500),
+    Field(max_length=500, fail_fast=True),
     AfterValidator(_env),
 ]
 Labels = Annotated[
     dict[Annotated[str, Field(pattern="^[^=]+$", max_length=128)], Annotated[str, Field(max_length=1024)]],
-    Field(max_length=64),
+    Field(max_length=64, fail_fast=True),
 ]
 
 

@@ -16,6 +16,10 @@ from common.errors import Unauthenticated
 from gateways.daytona import sandboxes
 from gateways.daytona.models import Sandbox
 
+MAX_SIGNERS = 100
+"""A URL does not name its key, so it is tried against this many: those that were last given one for its sandbox."""
+_MAX_PATH_CHARACTERS = 4096
+
 
 def key_for(caller: Caller, reference: str, *, rotate: bool = False) -> str:
     assert caller.key
@@ -27,9 +31,10 @@ def key_for(caller: Caller, reference: str, *, rotate: bool = False) -> str:
 
 def signer(sandbox_id: UUID, method: str, path: str, expires: int, signature: str) -> Caller:
     sandbox = Sandbox.objects.filter(pk=sandbox_id).first()
-    if sandbox and (expires == 0 or expires >= time.time()):
+    if sandbox and len(path) <= _MAX_PATH_CHARACTERS and (expires == 0 or expires >= time.time()):
         signed = f"v1:files:{method}:{path}:{expires}".encode()
-        for key_id in sandbox.signers.values_list("pk", flat=True):
+        signers = Sandbox.signers.through.objects.filter(sandbox=sandbox, apikey__revoked_at=None).order_by("-pk")
+        for key_id in signers.values_list("apikey", flat=True)[:MAX_SIGNERS]:
             digest = hmac.digest(_key(sandbox, key_id).encode(), signed, "sha256")
             if constant_time_compare(signature, b"v1_" + base64.urlsafe_b64encode(digest).rstrip(b"=")):
                 return callers.from_key(key_id)

@@ -19,6 +19,10 @@ class E2bHandler(ApiHandler):
             return scope["path"] in ("/files", "/process.Process/StreamInput")
         return scope["method"] == "PUT" and scope["path"].startswith(routing.KEYLESS_PATHS)
 
+    def holds_json(self, request: ASGIRequest) -> bool:
+        """A call in any other encoding is refused, or holds frames, which `rpc` measures one by one."""
+        return request.content_type == "application/json" or not request.path.startswith(("/process.", "/filesystem."))
+
     async def admit(self, request: ASGIRequest, body: RequestBody) -> None:
         if body.size_bytes is not None and body.size_bytes <= self.small_body_bytes:
             return

@@ -1,6 +1,8 @@
 """MCP over streamable HTTP. It keeps no sessions: each request brings its key, and gets a server of its own."""
 
+import io
 import json
+from contextlib import ExitStack
 from typing import Any
 
 from django.conf import settings
@@ -16,7 +18,8 @@ from accounts.callers import Caller
 from billing import throttle
 from common.db import db
 from common.errors import Forbidden, NotFound, RoostError
-from common.streams import Receive, Scope, Send
+from common.input_limits import read_body
+from common.streams import Message, Receive, RequestBody, Scope, Send
 from gateways import conventions
 from gateways.mcp import INSTRUCTIONS, files, running, workspaces
 from gateways.mcp.registry import Tool, text
@@ -66,9 +69,21 @@ async def _admit(headers: Headers) -> Caller:
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
-    asgi: Any = (scope, receive, send)
+    with ExitStack() as held:
+        await _serve(scope, receive, send, held)
+
+
+async def _serve(scope: Scope, receive: Receive, send: Send, held: ExitStack) -> None:
+    """Serve one request. Its body is read here, since the SDK would parse one of any shape."""
+
+    async def replay() -> Message:
+        return {"type": "http.request", "body": body} if (body := content.read()) else await receive()
+
+    asgi: Any = (scope, replay, send)
+    content = io.BytesIO()
     try:
         caller = await _admit(Headers(scope=scope))
+        await read_body(RequestBody(scope, receive).chunks(MAX_BODY_BYTES), content, held, is_json=True)
     except Exception as failure:
         return await _refusal(conventions.as_roost_error(failure))(*asgi)
     manager = StreamableHTTPSessionManager(

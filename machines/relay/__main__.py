@@ -1,7 +1,6 @@
 """python -m machines.relay DATA_DIR"""
 
 import asyncio
-import resource
 import sys
 from pathlib import Path
 
@@ -11,6 +10,4 @@ from machines.relay.server import Relay
 
 if __name__ == "__main__":
     logs.configure()
-    open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
     asyncio.run(Relay(Layout(Path(sys.argv[1]))).serve())

@@ -4,7 +4,6 @@ import asyncio
 import json
 import logging
 import os
-import resource
 from pathlib import Path
 
 import django
@@ -117,6 +116,4 @@ class GatewayService:
 
 
 if __name__ == "__main__":
-    open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
     asyncio.run(GatewayService(json.loads(os.environ["PEER_GATEWAY_PLAN"])).run())

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import select
 import shutil
 import signal
@@ -21,6 +22,7 @@ STOP_TIMEOUT_S = 15
 STEADY_S = 10
 """A program that ran this long is restarted at once; one that keeps dying waits longer each time, up to this."""
 MAX_LOG_BYTES = 32 * 2**20
+OPEN_FILES = 524288
 
 
 @dataclass
@@ -42,6 +44,7 @@ class Supervisor:
         self._layout = layout
         self._report = report
         self._children: dict[str, _Child] = {}
+        _raise_descriptor_limit()
 
     def log(self, name: str) -> Path:
         return self._layout.logs / f"{name}.log"
@@ -131,6 +134,15 @@ def _start_stamp(pid: int) -> str:
     """The boot and the clock tick at which a process started, which tell it from a later one with the same pid."""
     tick = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
     return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()} {int(tick)}"
+
+
+def _raise_descriptor_limit() -> None:
+    """Raise the limit on open files, which every child inherits. A shell's 1,024 are used up by 500 terminals."""
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    if hard < OPEN_FILES:
+        with contextlib.suppress(ValueError):  # root in a container may not pass the hard limit
+            resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
 
 
 def _rotate(log: Path) -> None:

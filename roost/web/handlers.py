@@ -2,10 +2,12 @@
 
 import asyncio
 import io
-from contextlib import nullcontext
+from collections.abc import Hashable
+from contextlib import ExitStack, nullcontext
 from typing import Any
+from weakref import WeakValueDictionary
 
-from asgiref.sync import SyncToAsync, sync_to_async
+from asgiref.sync import SyncToAsync, iscoroutinefunction, sync_to_async
 from django.core import signals
 from django.core.handlers.asgi import ASGIHandler, ASGIRequest
 from django.core.handlers.exception import convert_exception_to_response
@@ -13,10 +15,16 @@ from django.http import HttpRequest, HttpResponseBase, JsonResponse
 from django.urls import Resolver404
 
 from accounts import callers, revocation
-from common import streams
+from common import clients, streams
 from common.db import db
 from common.errors import NotFound, RoostError, Unauthenticated
+from common.input_limits import bounded_query, read_body
 from common.streams import Receive, RequestBody, Scope, Send
+
+SYNC_VIEWS_PER_TEAM = 4
+"""Each has a thread, and holds one of the process's connections to the database."""
+
+_sync_views: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
 
 
 def refusal(error: RoostError) -> JsonResponse:
@@ -35,6 +43,21 @@ class PageHandler(ASGIHandler):
 
     def is_streamed(self, scope: Scope) -> bool:
         return streams.is_streamed(scope)
+
+    def holds_json(self, request: ASGIRequest) -> bool:
+        """Whether the view will read the body as one JSON text."""
+        return False
+
+    def make_view_atomic(self, view: Any) -> Any:
+        """Wrap a synchronous view so that it waits for one of its team's threads. Django passes each view here."""
+        if iscoroutinefunction(view):
+            return view
+
+        async def in_turn(*args: Any, **kwargs: Any) -> Any:
+            async with _sync_views.setdefault(clients.owner(), asyncio.Semaphore(SYNC_VIEWS_PER_TEAM)):
+                return await sync_to_async(view)(*args, **kwargs)
+
+        return in_turn
 
     async def admit(self, request: ASGIRequest, body: RequestBody) -> None:
         """Raise if the body should not even be read."""
@@ -60,7 +83,8 @@ class PageHandler(ASGIHandler):
             serving.result()
 
     async def _serve(self, scope: Scope, body: RequestBody, send: Send) -> None:
-        response = await self._respond(scope, body)
+        with ExitStack() as held:
+            response = await self._respond(scope, body, held)
         try:
             caller = scope.get("caller") if response.streaming else None
             async with revocation.watching(caller) if caller else nullcontext():
@@ -74,21 +98,20 @@ class PageHandler(ASGIHandler):
             for close in response._resource_closers:  # type: ignore[attr-defined]
                 close()
 
-    async def _respond(self, scope: Scope, body: RequestBody) -> HttpResponseBase:
+    async def _respond(self, scope: Scope, body: RequestBody, held: ExitStack) -> HttpResponseBase:
         content = io.BytesIO()
         request, error_response = self.create_request(scope, content)
         if request is None:
             assert error_response is not None
             return error_response
-        if body.size_bytes != 0 and not self.is_streamed(scope):
-            try:
+        try:
+            bounded_query(scope["query_string"])
+            if body.size_bytes != 0 and not self.is_streamed(scope):
                 await self.admit(request, body)
-                async for chunk in body.chunks(self.body_limit_bytes):
-                    content.write(chunk)
-            except RoostError as error:
-                return self.refusal(error)
-            request._body = content.getvalue()  # or Django would apply its own, smaller limit
-            content.seek(0)
+                await read_body(body.chunks(self.body_limit_bytes), content, held, is_json=self.holds_json(request))
+                request._body = content.getvalue()  # or Django would apply its own, smaller limit
+        except RoostError as error:
+            return self.refusal(error)
         response = await self.get_response_async(request)
         if request.resolver_match:
             scope["route"] = request.resolver_match.route
@@ -109,6 +132,9 @@ class ApiHandler(PageHandler):
         self._template_response_middleware: list[Any] = []
         self._exception_middleware: list[Any] = []
         self._middleware_chain = convert_exception_to_response(self._call_view)
+
+    def holds_json(self, request: ASGIRequest) -> bool:
+        return True  # Ninja takes no notice of the content type
 
     async def admit(self, request: ASGIRequest, body: RequestBody) -> None:
         token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")[2]

@@ -13,7 +13,11 @@ import gc
 import io
 import json
 import logging
+import sys
+import time
+from collections.abc import Callable
 from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 from daphne.endpoints import build_endpoint_description_strings
@@ -31,14 +35,18 @@ MAX_MESSAGE_BYTES = 4 * 1024 * 1024
 MAX_HEAD_BYTES = 128 * 1024
 """A path of 4,096 characters can take 48 KiB of a URL."""
 LINGER_S = 5
+PARSE_S = 0.002
+"""How long a socket's frames are parsed for at a time. One read may hold 40,000 of them."""
+SWITCH_INTERVAL_S = 0.0005
+"""After each system call the event loop may wait this long for a busy thread. Python's own 5 ms add up to a lag."""
 
 
 class ReceiveQueue(asyncio.Queue[Message]):
     """The application's input. The socket is not read while it is overfull."""
 
-    def __init__(self, transport: Any) -> None:
+    def __init__(self, pause: Callable[[], None], resume: Callable[[], None]) -> None:
         super().__init__()
-        self._transport = transport
+        self._pause, self._resume = pause, resume
         self._bytes = 0
         self.paused = False
 
@@ -51,14 +59,14 @@ class ReceiveQueue(asyncio.Queue[Message]):
         self._bytes += self._weight(item)
         if self._bytes > 2 * BUFFER_BYTES and item["type"] != "http.disconnect":
             self.paused = True
-            self._transport.pauseProducing()
+            self._pause()
 
     def get_nowait(self) -> Message:
         item = super().get_nowait()
         self._bytes -= self._weight(item)
         if self.paused and self._bytes <= BUFFER_BYTES:
             self.paused = False
-            self._transport.resumeProducing()
+            self._resume()
         return item
 
 
@@ -219,6 +227,10 @@ class Channel(HTTPChannel):
 
 
 class Socket(ws_protocol.WebSocketProtocol):
+    scope: Scope
+    _parse_until = 0.0
+    _next_parse: asyncio.Task[None] | None = None
+
     def connectionMade(self) -> None:
         super().connectionMade()
         self.write_flow = WriteFlowControl(self.transport)
@@ -227,7 +239,9 @@ class Socket(ws_protocol.WebSocketProtocol):
         return await self.application_queue.get()
 
     def handle_reply(self, message: Message) -> None:
-        if self.state == self.STATE_CONNECTING:
+        if message["type"].startswith("websocket.http.response."):
+            self._deny(message)
+        elif self.state == self.STATE_CONNECTING:
             super().handle_reply(message)
         elif self.state != self.STATE_OPEN:
             return
@@ -237,6 +251,39 @@ class Socket(ws_protocol.WebSocketProtocol):
         elif message["type"] == "websocket.send":  # Daphne drops empty messages
             text = message.get("text")
             self.serverSend(message["bytes"] if text is None else text, binary=text is None)
+
+    def consumeData(self) -> None:
+        if not self._next_parse:
+            self._parse_until = time.thread_time() + PARSE_S
+            super().consumeData()
+
+    def processData(self) -> bool:
+        """Parse a part of a frame, and return whether to go on. Frames such as pings never reach the application."""
+        has_more = super().processData()
+        if has_more and time.thread_time() > self._parse_until:
+            self.transport.pauseProducing()
+            self._next_parse = asyncio.ensure_future(self._parse_later())
+        return has_more and not self._next_parse
+
+    async def _parse_later(self) -> None:
+        await self.scope.get("take_turn", asyncio.sleep)(PARSE_S)
+        self._next_parse = None
+        if self.state != self.STATE_CLOSED:
+            self.consumeData()
+            self.resume_reading()
+
+    def resume_reading(self) -> None:
+        if not (self._next_parse or self.application_queue.paused):
+            self.transport.resumeProducing()
+
+    def _deny(self, message: Message) -> None:
+        """Answer the handshake with an HTTP reply, as ASGI's denial extension does. Daphne can only say 403."""
+        if status := message.get("status"):
+            lines = [f"HTTP/1.1 {status} {HTTPStatus(status).phrase}".encode(), *map(b": ".join, message["headers"])]
+            self.transport.write(b"\r\n".join([*lines, b"connection: close", b"", b""]))
+        else:
+            self.transport.write(message["body"])
+            self.dropConnection(abort=False)
 
     def onPing(self, payload: bytes) -> None:
         if self.write_flow.writable.is_set():
@@ -278,8 +325,11 @@ class Server(server.Server):
         scope |= {"asgi": {"version": "3.0"}, "root_path": ""}  # Daphne lets any client choose the root path
         if isinstance(protocol, Request):
             scope["headers"] += protocol.metadata_headers()
+            resume = protocol.transport.resumeProducing
+        else:
+            protocol.scope, resume = scope, protocol.resume_reading
         self.connections[protocol]["application_instance"] = asyncio.ensure_future(self._serve(protocol, scope))
-        return ReceiveQueue(protocol.transport)
+        return ReceiveQueue(protocol.transport.pauseProducing, resume)
 
     async def _serve(self, protocol: Request | Socket, scope: Scope) -> None:
         try:
@@ -315,6 +365,7 @@ def main() -> None:
     from roost.asgi import application
 
     gc.freeze()  # a full collection would walk all of Django, and stall every terminal meanwhile
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
     running = Server(application, options.host, options.port)
     running.run()
     if not running.listening_addresses:

@@ -13,6 +13,7 @@ from django.conf import settings
 from accounts import callers
 from accounts.callers import Caller
 from accounts.scopes import Scope
+from common import clients
 from common.db import db
 from common.errors import Conflict, Forbidden, Invalid, NotFound, RoostError, TooLarge, Unavailable
 from guest.wire import WINDOW_BYTES, Message
@@ -89,6 +90,7 @@ def agent_of(workspace: Workspace, agent_id: str = "") -> Agent:
 class Guest:
     def __init__(self, caller: Caller | None, workspace: Workspace) -> None:
         """Pass no caller only if access has been checked in another way, such as by a signed link."""
+        clients.identify(workspace.team_id)
         self.caller = caller
         self.workspace = workspace
         self._interrupted_at = self._reconnected_at = -float("inf")

@@ -32,7 +32,10 @@ class AsyncSocket:
             return cls(await _io.connect(address, additional_headers=headers, **_OPTIONS), url, request_id)
         except (OSError, WebSocketException) as cause:
             if isinstance(cause, InvalidStatus):
-                await api.call("GET", workspace_path)  # a refused handshake gives no reason, and this does
+                if cause.response.headers.get("Content-Type") == "application/json":
+                    refusal = json.loads(cause.response.body)
+                    raise errors.from_json(refusal, request_id, cause.response.status_code) from None
+                await api.call("GET", workspace_path)  # any other refusal gives no reason, and this does
             raise errors.connection_failed(url, cause, request_id) from cause
 
     async def send(self, message: bytes | Json) -> None:

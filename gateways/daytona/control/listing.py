@@ -11,6 +11,7 @@ from pydantic import Field
 from accounts.callers import ApiRequest, Caller
 from common.api import Paging, page, storable
 from common.db import db
+from common.input_limits import bounded_json
 from gateways.conventions import Body, Json
 from gateways.daytona import representations
 from workspaces import access
@@ -57,7 +58,7 @@ class Filters(Body):
     def condition(self) -> Q:
         lookups: dict[str, Any] = {
             "name__istartswith": self.name,
-            "labels__contains": _LABELS.validate_json(self.labels) or None,
+            "labels__contains": _LABELS.validate_json(bounded_json(self.labels)) or None,
             "image__in": self.snapshots or None,
             "cpu__gte": self.min_cpu,
             "cpu__lte": self.max_cpu,

@@ -8,6 +8,7 @@ from ninja import Router
 from accounts.callers import ApiRequest
 from common.api import Text
 from common.errors import Invalid
+from common.input_limits import bounded_json
 from gateways.conventions import Body, Json
 from gateways.daytona.sandboxes import reach
 from gateways.daytona.toolbox import TOOLBOX
@@ -61,7 +62,7 @@ async def delete_context(request: ApiRequest, id: Text, name: Text) -> Json:
 class CellSocket(Socket):
     async def serve(self, guest: Guest) -> int:
         try:
-            cell = Cell.model_validate_json(await asyncio.wait_for(self.read(), _REQUEST_TIMEOUT_S))
+            cell = Cell.model_validate_json(bounded_json(await asyncio.wait_for(self.read(), _REQUEST_TIMEOUT_S)))
         except TimeoutError:
             raise Invalid(f"Send the code as JSON, within {_REQUEST_TIMEOUT_S} s.") from None
         wanted = schemas.CodeIn(

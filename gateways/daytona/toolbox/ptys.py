@@ -10,6 +10,7 @@ from ninja import Router
 from accounts.callers import ApiRequest
 from common.api import Text
 from common.errors import Invalid, NotFound, RoostError
+from common.input_limits import bounded_json
 from common.racing import first
 from gateways.conventions import Body, Json
 from gateways.daytona.sandboxes import reach
@@ -127,6 +128,7 @@ class PtySocket(Socket):
     def _variables(self) -> object:
         given = next((each.removeprefix(_VARIABLES) for each in self.subprotocols if each.startswith(_VARIABLES)), "")
         try:
-            return pydantic.TypeAdapter(dict).validate_json(base64.urlsafe_b64decode(f"{given}==")) if given else {}
+            text = bounded_json(base64.urlsafe_b64decode(f"{given}=="))
+            return pydantic.TypeAdapter(dict).validate_json(text) if given else {}
         except ValueError:
             raise Invalid("envs: give a JSON object in base64url.") from None

@@ -5,12 +5,11 @@ import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from django.http import QueryDict
-
 from accounts import revocation, sockets
 from billing import throttle
 from common.connection_limit import ConnectionLimit
 from common.errors import RoostError
+from common.input_limits import parse_query
 from common.racing import first
 from common.streams import Receive, Scope, Send
 from gateways import conventions
@@ -28,7 +27,7 @@ class Socket:
 
     def __init__(self, scope: Scope, send: Send) -> None:
         self.route: dict[str, str] = scope["url_route"]["kwargs"]
-        self.query = QueryDict(scope["query_string"]).dict()
+        self.query = parse_query(scope["query_string"])
         self.subprotocols: list[str] = scope.get("subprotocols") or []
         self._send = send
         self._inbox = InputBuffer()
@@ -61,9 +60,9 @@ class Socket:
         async def application(scope: Scope, receive: Receive, send: Send) -> None:
             try:
                 caller = await sockets.caller_of(scope)
+                socket = cls(scope, send)
             except RoostError:
                 return await send({"type": "websocket.close"})
-            socket = cls(scope, send)
             await send({"type": "websocket.accept", "subprotocol": next(iter(socket.subprotocols), None)})
 
             async def work() -> int:

@@ -12,6 +12,7 @@ from accounts.callers import ApiRequest, Caller
 from common.api import IdempotencyKey, Paging, page, storable
 from common.db import db
 from common.errors import Invalid, RoostError
+from common.input_limits import bounded_query
 from gateways.conventions import Body, Json
 from gateways.e2b import mounts, network, sandboxes, templates
 from gateways.e2b.api import payloads
@@ -110,7 +111,9 @@ async def list_sandboxes(request: ApiRequest) -> JsonResponse:
 
 def _list(caller: Caller, wanted: Filters) -> JsonResponse:
     try:
-        labels = storable({unquote(name): unquote(value) for name, value in parse_qsl(wanted.metadata, True)})
+        labels = storable(
+            {unquote(name): unquote(value) for name, value in parse_qsl(bounded_query(wanted.metadata), True)}
+        )
     except ValueError as error:
         raise Invalid(f"metadata: {error}") from None
     rows = access.workspaces(caller).filter(e2b__isnull=False, labels__contains=labels)

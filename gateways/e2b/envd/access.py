@@ -13,7 +13,7 @@ from billing import throttle
 from common.db import db
 from common.errors import RoostError
 from gateways.conventions import as_roost_error
-from gateways.e2b import routing, sandboxes, tokens, wire
+from gateways.e2b import routing, sandboxes, signatures, tokens, wire
 from gateways.e2b.models import Sandbox
 from workspaces.agent import rescue
 from workspaces.agent.guests import Guest
@@ -32,7 +32,7 @@ def admit(request: HttpRequest) -> tuple[Caller, Sandbox]:
     token = request.headers.get("X-Access-Token", "")
     if request.path == "/files" and "signature" in request.GET and not token:
         operation = "write" if request.method == "POST" else "read"
-        caller, sandbox_id = tokens.signer(request.GET.dict(), operation, sandbox.pk if sandbox else None)
+        caller, sandbox_id = signatures.signer(request.GET.dict(), operation, sandbox.pk if sandbox else None)
         sandbox = sandboxes.lookup(sandbox_id)
     elif sandbox and not token and request.path.startswith("/contexts"):  # the SDKs send no other token here
         caller = tokens.holder("traffic", sandbox.pk, request.headers.get("E2B-Traffic-Access-Token", ""))

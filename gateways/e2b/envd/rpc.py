@@ -12,6 +12,7 @@ from django.urls import URLPattern, path
 
 from common import streams
 from common.errors import Invalid, RoostError, TooLarge
+from common.input_limits import bounded_json
 from gateways.conventions import Body, Json, as_roost_error
 from gateways.e2b import wire
 from gateways.e2b.envd import access
@@ -119,7 +120,7 @@ async def _messages(request: HttpRequest, chunks: AsyncIterable[bytes], shape: t
                 raise TooLarge(f"A message may hold at most {MAX_FRAME_BYTES} bytes.")
             if len(held) < end:
                 break
-            yield shape.model_validate_json(held[_FRAME.size : end])
+            yield shape.model_validate_json(bounded_json(held[_FRAME.size : end]))
             del held[:end]
 
 

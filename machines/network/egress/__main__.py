@@ -12,8 +12,7 @@ from machines.network.egress.server import Server
 
 logs.configure()
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would put secrets on a disk
-open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
+open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 try:
     asyncio.run(Server(Layout(Path(sys.argv[1])), open_files).run())
 except MachineError as error:

@@ -59,7 +59,12 @@ async def websocket(path, name, receive, send):
     await send({"type": "websocket.close", "code": 1008, "reason": "that was all"})
 
 
+async def take_turn(cost_s):
+    progress["turns"] += 1
+
+
 async def application(scope, receive, send):
+    scope["take_turn"] = take_turn
     serve = http if scope["type"] == "http" else websocket
     await serve(scope["path"], scope["query_string"].decode(), receive, send)
 

@@ -129,13 +129,26 @@ async def test_websocket_output_waits_for_the_client_and_the_close_has_its_reaso
     assert (client.close_code, client.close_reason) == (1008, "that was all")
 
 
-def test_websocket_input_waits_for_the_application(server):
-    handshake = (
-        "GET /count?in HTTP/1.1\nHost: localhost\nUpgrade: websocket\nConnection: Upgrade\n"
+def handshake(path):
+    return (
+        f"GET {path} HTTP/1.1\nHost: localhost\nUpgrade: websocket\nConnection: Upgrade\n"
         "Sec-WebSocket-Version: 13\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\n\n"
     )
+
+
+def test_a_read_full_of_tiny_frames_is_parsed_in_turns_and_none_is_lost(server):
+    pong, key = b"\x8a\x80" + bytes(4), b"\x82\x81" + bytes(4) + b"k"
+    with connect(server, handshake("/count?tiny")) as connection:
+        assert connection.recv(1000).startswith(b"HTTP/1.1 101")
+        server.get("/release?tiny")
+        connection.sendall((pong + key) * 10_000)
+        eventually(lambda: server.get("/progress?tiny").json() == 10_000)
+    assert server.get("/progress?turns").json() > 0
+
+
+def test_websocket_input_waits_for_the_application(server):
     frames = (b"\x82\xfe\x80\x00" + bytes(4) + bytes(0x8000)) * 2048
-    with connect(server, handshake) as connection:
+    with connect(server, handshake("/count?in")) as connection:
         assert connection.recv(1000).startswith(b"HTTP/1.1 101")
         sent = send_until_blocked(connection, frames)
         assert sent < KERNEL_BUFFERS
