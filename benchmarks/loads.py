@@ -10,8 +10,9 @@ import json
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AsyncExitStack, ExitStack, contextmanager
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, contextmanager
 from functools import partial
+from typing import NamedTuple
 
 import websockets
 
@@ -22,6 +23,14 @@ from tests.support.stack import Stack
 MIB = 2**20
 
 Client = Callable[[], str]
+
+
+class Load(NamedTuple):
+    title: str
+    scene: Callable[[Stack], AbstractContextManager[list[Client]]]
+    ready_after: int = 0
+    """How many attempts must have ended before the load is at its height."""
+
 
 _GRANTS = """
     from accounts.models import ApiKey
@@ -162,12 +171,12 @@ def uploads(stack: Stack) -> Iterator[list[Client]]:
 
 
 LOADS = {
-    "wide": ("Bodies with 800,000 fields, from 3 clients", wide),
-    "deep": ("Bodies nested 600 deep, from 8 clients", deep),
-    "signatures": ("Wrong signatures with a long path and no key, from 32 clients, with 1,000 grants", signatures),
-    "sockets": ("600 terminal sockets", sockets),
-    "archives-12": ("12 archives at once", partial(archives, count=12)),
-    "archives-20": ("20 archives at once", partial(archives, count=20)),
-    "flood": ("128 exec clients, 8 downloads and 16 flooding terminals", flood),
-    "uploads": ("Uploads of 300 MiB", uploads),
+    "wide": Load("Bodies with 800,000 fields, from 3 clients", wide),
+    "deep": Load("Bodies nested 600 deep, from 8 clients", deep),
+    "signatures": Load("Wrong signatures with a long path and no key, from 32 clients, with 1,000 grants", signatures),
+    "sockets": Load("600 terminal sockets", sockets, ready_after=10),
+    "archives-12": Load("12 archives at once", partial(archives, count=12)),
+    "archives-20": Load("20 archives at once", partial(archives, count=20)),
+    "flood": Load("128 exec clients, 8 downloads and 16 flooding terminals", flood),
+    "uploads": Load("Uploads of 300 MiB", uploads),
 }

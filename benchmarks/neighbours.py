@@ -51,8 +51,8 @@ class QuietTeam:
     screen: latency.Screen
     sleeper: dict
 
-    def sample(self, seconds: float) -> Samples:
-        """Type in one workspace, and meanwhile list and wake another."""
+    def sample(self, seconds: float, is_ready: Callable[[], bool] = lambda: True) -> Samples:
+        """Type in one workspace, and meanwhile list and wake another. The seconds count once `is_ready` holds."""
         samples, deadline = Samples([], [], []), time.monotonic() + seconds
 
         def keep_typing() -> None:
@@ -67,6 +67,7 @@ class QuietTeam:
                 time.sleep(0.2)
                 samples.wake_ms.append(timed_ms(lambda: run(self.api, self.sleeper, "true")))
                 samples.list_ms.append(timed_ms(lambda: self.api.get("/workspaces").raise_for_status()))
+                deadline = deadline if is_ready() else time.monotonic() + seconds
                 time.sleep(0.2)
             typing.result()
         return samples
@@ -102,8 +103,9 @@ def running(clients: list[Client]) -> Iterator[Callable[[], Counter[str]]]:
             threading.Thread(target=keep_going, args=(client,), daemon=True).start()
         pipe.send(None)
         ours.close()  # so that this process ends with the benchmark, however that ends
-        pipe.recv()
-        pipe.send(Counter(outcomes[:]))
+        while True:
+            pipe.recv()
+            pipe.send(Counter(outcomes[:]))
 
     def count() -> Counter[str]:
         ours.send(None)
@@ -146,13 +148,14 @@ def main() -> int:
         quiet.sample(2)
         unloaded, web = quiet.sample(options.seconds), stack.pid("web")
         results = [report("None", unloaded, unloaded, 0, Counter())]
-        for title, load in map(LOADS.get, options.loads or LOADS):
-            with load(stack) as clients:
+        for load in (LOADS[name] for name in options.loads or LOADS):
+            with load.scene(stack) as clients:
                 Path(f"/proc/{web}/clear_refs").write_text("5")  # resets the high-water mark
                 before_mib = memory_mib(web, "VmRSS")
                 with running(clients) as outcomes:
-                    samples = quiet.sample(options.seconds)
-                    results.append(report(title, samples, unloaded, memory_mib(web, "VmHWM") - before_mib, outcomes()))
+                    samples = quiet.sample(options.seconds, lambda load=load: outcomes().total() >= load.ready_after)
+                    growth_mib = memory_mib(web, "VmHWM") - before_mib
+                    results.append(report(load.title, samples, unloaded, growth_mib, outcomes()))
     return not all(results)
 
 

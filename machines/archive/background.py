@@ -12,30 +12,40 @@ from machines.archive import buckets, objects
 from machines.archive.buckets import ArchiveError
 from machines.errors import MachineError
 
-_OPERATIONS = {"save": objects.save, "load": objects.load}
 _YIELDING = ("ionice", "--class=best-effort", "--classdata=7", sys.executable, "-Pm", yielding.__name__)
 _ENDING_WITH_CALLER = ("setpriv", "--pdeathsig=KILL")  # whose lease on the files ends with it
 
 
 def save(url: str, key: str, source: Path) -> None:
-    _run("save", url, key, source)
+    _run(url, "save", key, str(source))
 
 
 def load(url: str, key: str, target: Path) -> None:
-    _run("load", url, key, target)
+    _run(url, "load", key, str(target))
 
 
-def _run(operation: str, url: str, key: str, path: Path) -> None:
-    argv = [*_ENDING_WITH_CALLER, *_YIELDING, __name__, operation, key, str(path)]
+def load_file(url: str, key: str, name: str, fd: int) -> None:
+    _run(url, "load_file", key, name, str(fd), pass_fds=(fd,))
+
+
+def _run(url: str, *arguments: str, pass_fds: tuple[int, ...] = ()) -> None:
+    argv = [*_ENDING_WITH_CALLER, *_YIELDING, __name__, *arguments]
     # The URL may hold a password, and anyone can read a command line.
-    done = subprocess.run(argv, input=url, stdout=subprocess.PIPE, text=True, check=False)
+    done = subprocess.run(argv, input=url, stdout=subprocess.PIPE, text=True, pass_fds=pass_fds, check=False)
     if done.returncode:
-        raise ArchiveError(done.stdout or f"Could not {operation} {key}. The operator's log has the cause.")
+        raise ArchiveError(done.stdout or "The copy broke off. The operator's log has the cause.")
 
 
-def _main(operation: str, key: str, path: str) -> int:
+def _main() -> int:
     try:
-        _OPERATIONS[operation](buckets.bucket(sys.stdin.read()), key, Path(path))
+        bucket = buckets.bucket(sys.stdin.read())
+        match sys.argv[1:]:
+            case "save", key, source:
+                objects.save(bucket, key, Path(source))
+            case "load", key, target:
+                objects.load(bucket, key, Path(target))
+            case "load_file", key, name, fd:
+                objects.load_file(bucket, key, name, int(fd))
     except MachineError as error:
         print(error, end="")
         return 1
@@ -43,4 +53,4 @@ def _main(operation: str, key: str, path: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(_main(*sys.argv[1:]))
+    sys.exit(_main())

@@ -11,8 +11,11 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import Literal
 
 from common.clients import Client
+
+Kind = Literal["requests", "bulk", "keystrokes"]
 
 SHARE_BESIDE_OTHERS = 0.4
 """While another team is active, queues are served only as long as the process uses less than this much of a core."""
@@ -60,12 +63,12 @@ class Pacer:
             if len(self._active_at) > 2:
                 del self._active_at[next(iter(self._active_at))]
 
-    async def turn(self, client: Client, cost_s: float, *, interactive: bool = False) -> None:
+    async def turn(self, client: Client, cost_s: float, kind: Kind = "requests") -> None:
         """Wait for a turn at work that takes about `cost_s`.
 
-        Interactive work has a lane of its own, so a team's keystrokes do not wait for its own downloads either.
+        Each kind has its own lane, so a team's keystrokes do not wait for its downloads, nor those for its requests.
         """
-        key = (client.owner, interactive)
+        key = (client.owner, kind)
         lane = self._lanes.setdefault(key, _Lane(client.owner, client.team_id is not None))
         self._lanes.move_to_end(key)
         if len(self._lanes) > _MAX_LANES:

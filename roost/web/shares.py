@@ -117,9 +117,9 @@ class _Connection:
 
     async def _pay(self) -> None:
         if (cost_s := self._messages * _MESSAGE_S + self._bytes * _BYTE_S) >= _TURN_S:
-            interactive = self._bytes < self._messages * _KEYSTROKE_BYTES
+            are_small = self._bytes < self._messages * _KEYSTROKE_BYTES
             self._messages = self._bytes = 0
-            await self._pacer.turn(self._client, cost_s, interactive=interactive)
+            await self._pacer.turn(self._client, cost_s, "keystrokes" if are_small else "bulk")
 
 
 def _address_of(scope: Scope) -> str:

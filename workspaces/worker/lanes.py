@@ -90,13 +90,13 @@ def lane_of(workspace: Workspace) -> Lane:
 
 def _advance(workspace_id: UUID, lane: Lane) -> None:
     """Take a workspace's steps that belong in this lane, and then queue it in the lane of its next one."""
+    has_left = False
 
     def leaves(workspace: Workspace) -> bool:
         nonlocal has_left
         has_left = lane_of(workspace) is not lane
         return has_left
 
-    has_left = False
     steps.advance(workspace_id, until=leaves)
     if has_left:
         queue_workspace(workspace_id)

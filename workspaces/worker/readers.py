@@ -10,12 +10,12 @@ from uuid import UUID
 
 from django.conf import settings
 
-from machines import archive, rescue
+from machines import rescue
+from machines.archive import background
 from machines.errors import MachineError
 from machines.runtimes.base import Status
 from workspaces.lifecycle.states import State
 from workspaces.models import Workspace
-from workspaces.worker import transfers
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import status_of
 
@@ -77,7 +77,7 @@ def _serve(workspace: Workspace, volumes: dict[str, Path], reader_id: str) -> No
 
 def _fill(copy: IO[bytes], workspace: Workspace, file: Path, *, from_archive: bool) -> None:
     if from_archive:
-        archive.load_file(transfers.bucket(), workspace.archive_key, file.name, copy.fileno())
+        background.load_file(settings.ROOST_ARCHIVE_URL, workspace.archive_key, file.name, copy.fileno())
         return
     with leased(workspace.id, wait=True):
         rescue.reflink(file, copy, mounted=status_of(workspace) in (Status.RESIDENT, Status.RUNNING))

@@ -20,6 +20,9 @@ def test_a_file_goes_there_and_back_and_a_failure_keeps_its_message(tmp_path):
     background.save(url := str(tmp_path / "store"), "volumes/a", tmp_path / "file")
     background.load(url, "volumes/a", tmp_path / "copy")
     assert (tmp_path / "copy").read_bytes() == content
+    with (tmp_path / "open").open("w+b") as opened:
+        background.load_file(url, "volumes/a", "file", opened.fileno())
+        assert opened.read() == content
     with pytest.raises(ArchiveError, match="The archive store lacks volumes/b"):
         background.load(url, "volumes/b", tmp_path / "other")
 

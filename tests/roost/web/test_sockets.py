@@ -1,8 +1,9 @@
 """How many sockets a Roost takes, when it was started from a shell with few descriptors."""
 
 import json
-import resource
+import re
 import sys
+from pathlib import Path
 
 import pytest
 from websockets.exceptions import InvalidStatus
@@ -33,8 +34,8 @@ def route(stack):
 
 @pytest.mark.parametrize("name", ["web", "ssh", "worker", "relay", "egress", "postgres"])
 def test_each_process_may_open_many_files(stack, name):
-    soft, hard = resource.prlimit(stack.pid(name), resource.RLIMIT_NOFILE)
-    assert soft == hard > 1024
+    soft, hard = re.search(r"open files +(\d+) +(\d+)", Path(f"/proc/{stack.pid(name)}/limits").read_text()).groups()
+    assert int(soft) == int(hard) > 1024
 
 
 def test_a_team_at_its_limit_of_sockets_is_told_so_and_others_go_on(stack, route):
