@@ -43,6 +43,7 @@ def wake(caller: Caller | None, workspace: Workspace) -> Workspace:
     with changing(workspace, caller) as change:
         change.require_present()
         if is_off(change.workspace):
+            budgets.refuse_if_spent(workspace.team_id, workspace.key_id)  # or it is told to start, which is refused too
             raise not_running(change.workspace)
         run(change, "Woken by use.")
     return change.workspace
