@@ -32,7 +32,7 @@ def everything(caller: Caller) -> list[Source]:
     sources: list[Source] = [
         *catalog.visible(caller),
         *builds.visible(caller).filter(state__in=ImageBuild.PENDING),
-        *records.visible(caller).exclude(workspace=None),
+        *records.visible(caller).filter(expires_at=None).exclude(workspace=None),
     ]
     return sorted(sources, key=lambda source: source.created_at, reverse=True)
 
