@@ -26,7 +26,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="snapshot",
             name="repeats",
-            field=models.BooleanField(default=False, help_text="Its restore may have been a retry of the one before"),
+            field=models.BooleanField(default=False, help_text="Its restore came soon after the one before"),
         ),
         migrations.AddField(
             model_name="snapshot",

@@ -26,7 +26,7 @@ class Snapshot(Owned):
     due = models.BooleanField(default=True, help_text="Its files are still to be written")
     scheduled = models.BooleanField(default=False)
     expires_at = models.DateTimeField(null=True, blank=True, help_text="Set only on one that undoes a restore")
-    repeats = models.BooleanField(default=False, help_text="Its restore may have been a retry of the one before")
+    repeats = models.BooleanField(default=False, help_text="Its restore came soon after the one before")
     idempotency_key = models.CharField(max_length=255, blank=True, help_text="Of its restore")
     request_digest = models.CharField(max_length=64, blank=True, help_text="Of its restore")
     memory = models.BooleanField(default=False, help_text="While it is due, whether memory is wanted")

@@ -49,7 +49,7 @@ def restore_volume(caller: Caller, volume: Volume, wanted: VolumeRestoreIn, idem
     """
     caller.require("write")
     with volumes.locked(volume):
-        if undo.was_asked(volume, idempotency_key, digest := creation.digest_of(wanted)):
+        if undo.was_asked(volume, idempotency_key, digest := creation.digest_of(wanted)) and not volume.reason:
             return volume
         if volume.state != Volume.State.READY or volume.snapshots.filter(due=True).exists():
             raise Conflict("The volume is being changed or copied. Try again once it is done.", code="volume_not_ready")

@@ -22,7 +22,7 @@ from workspaces.snapshots.schemas import SnapshotIn
 KEPT = 5
 """How many a workspace or a volume keeps. Those of repeated restores are counted apart, up to as many again."""
 REPEAT_WITHIN = timedelta(minutes=15)
-"""The same restore, this soon after the last, may be the retry of a client that never got its reply."""
+"""A restore this soon after the last is a retry, or a search among snapshots. The first one replaced the real work."""
 
 _READY = Q(expires_at__isnull=False, state=Snapshot.State.READY)
 
@@ -46,7 +46,7 @@ def order(caller: Caller, row: Workspace | Volume, key: str, digest: str) -> Non
     undo.name, undo.due, undo.expires_at = f"before-restore-{undo.id.hex[:10]}", False, expiry()
     undo.idempotency_key, undo.request_digest = key, digest
     last = row.undo_snapshot
-    undo.repeats = bool(last and last.request_digest == digest and undo.created_at - last.created_at < REPEAT_WITHIN)
+    undo.repeats = bool(last and undo.created_at - last.created_at < REPEAT_WITHIN)
     if isinstance(row, Workspace):
         undo.settings = {name: getattr(row, name) for name in records.SETTINGS}
     else:

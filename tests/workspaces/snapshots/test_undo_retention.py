@@ -87,6 +87,17 @@ def test_a_loop_of_restores_is_bounded_and_retries_push_out_no_work(new_disk):
     assert disk.kept() == [*"bcdef", *["old"] * undo.KEPT]
 
 
+def test_looking_through_many_snapshots_keeps_the_work_from_before_the_first(new_disk, owner):
+    disk, names = new_disk(), [f"try{number}" for number in range(undo.KEPT + 2)]
+    for name in names:
+        disk.file.write_text(name)
+        snapshot_steps.advance(taking.take_of_volume(owner, disk.row, SnapshotIn(name=name)).id)
+    disk.file.write_text("work")
+    for name in names:
+        disk.restore(snapshot=name)
+    assert disk.kept() == ["work", *names[1:-1]]
+
+
 def test_a_retry_with_the_same_key_restores_nothing(new_disk):
     disk = new_disk()
     disk.restore("new", key="once")
@@ -94,6 +105,21 @@ def test_a_retry_with_the_same_key_restores_nothing(new_disk):
     assert (disk.file.read_text(), disk.kept()) == ("newer", ["new"])
     with pytest.raises(Conflict, match="different request"):
         disk.restore(snapshot="another", key="once")
+
+
+def test_a_retry_finishes_a_restore_that_failed_after_its_undo_was_written(new_disk, monkeypatch):
+    def clone(source, target):
+        if source != disk.file:
+            raise OSError("No space left on device")
+        shutil.copyfile(source, target)
+
+    disk = new_disk()
+    with monkeypatch.context() as broken:
+        broken.setattr(store, "clone", clone)
+        disk.restore("new", key="once")
+    assert (disk.file.read_text(), disk.kept()) == ("new", ["new"])
+    disk.restore(key="once")
+    assert (disk.file.read_text(), disk.row.reason) == ("old", "")
 
 
 def test_deleted_volumes_share_one_allowance(new_disk, owner):
