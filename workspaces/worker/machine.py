@@ -41,7 +41,7 @@ def setup_of(workspace: Workspace, secret_variables: dict[str, str]) -> dict[str
     return {
         "id": str(workspace.id),
         "run": workspace.run,
-        "is_start": workspace.state == State.STARTING,
+        "is_start": workspace.state == State.STARTING or workspace.source_id is not None,
         "hostname": workspace.hostname,
         "env": {**image.get("env", {}), **secret_variables, **workspace.env},
         "user": image.get("user", ""),
