@@ -11,6 +11,7 @@ from accounts.models import Team
 from billing import limits, plans
 from billing.forms import LimitsForm
 from common.errors import Conflict, Forbidden
+from machines.errors import MachineError
 from workspaces.hosts import offers
 from workspaces.images import builds
 from workspaces.images.schemas import ImageIn
@@ -20,6 +21,7 @@ from workspaces.models import Host, Image, Workspace
 from workspaces.schemas import WorkspaceIn
 from workspaces.snapshots import forks
 from workspaces.snapshots.schemas import ForkIn
+from workspaces.worker import starts
 
 OFFERED = {"microvm": "emulated", "gvisor": "gvisor", "container": "container"}
 
@@ -71,6 +73,13 @@ def test_a_host_that_has_lost_kvm_does_not_emulate_instead(server, owner):
     workspace = settled(create(owner, "gvisor"), State.STOPPED, runtime="microvm", isolation="kvm")
     with pytest.raises(Forbidden, match="no longer offers kvm"):
         requests.request(owner, workspace, "start")
+
+
+def test_nor_does_it_for_a_workspace_that_ran_when_the_host_went_down(server, owner, monkeypatch):
+    monkeypatch.setattr(starts, "_kind_of", lambda _: pytest.fail("It was started."))
+    workspace = settled(create(owner, "gvisor"), State.RUNNING, runtime="microvm", isolation="kvm")
+    with pytest.raises(MachineError, match="no longer offers kvm"):
+        starts.start(workspace)
 
 
 def test_the_first_team_has_them_and_the_panel_gives_and_takes_them(admin, owner):

@@ -69,10 +69,16 @@ def choose(caller: Caller, runtime: str | None, host: Host | None = None, family
 def require_allowed(workspace: Workspace) -> None:
     if workspace.isolation in limits.forbidden_isolations():
         raise Forbidden(_forbidden(workspace.isolation), code="runtime_forbidden")
+    if refusal := downgrade_refusal(workspace):
+        raise Forbidden(refusal, code="runtime_forbidden")
+
+
+def downgrade_refusal(workspace: Workspace) -> str:
+    """Say why the workspace may not start with the isolation that its host now offers, or nothing."""
     offered = workspace.host.runtimes.get(workspace.runtime, {}).get("isolation", workspace.isolation)
-    if offered != workspace.isolation and not limits.of(workspace.team_id).allows_isolation(offered):
-        message = f"Its host no longer offers {workspace.isolation} isolation. {_not_allowed(offered)}"
-        raise Forbidden(message, code="runtime_forbidden")
+    if offered == workspace.isolation or limits.of(workspace.team_id).allows_isolation(offered):
+        return ""
+    return f"Its host no longer offers {workspace.isolation} isolation. {_not_allowed(offered)}"
 
 
 def disk_gib(image: Image, wanted: int | None) -> int:

@@ -11,6 +11,7 @@ from django.conf import settings
 from machines import phases
 from machines.errors import MachineError
 from machines.runtimes.base import Status
+from workspaces.hosts import offers
 from workspaces.lifecycle.states import State
 from workspaces.models import Workspace
 from workspaces.worker import replication, revisions, seeds, unpacking
@@ -29,6 +30,8 @@ class _Outcome:
 
 
 def start(workspace: Workspace) -> None:
+    if refusal := offers.downgrade_refusal(workspace):  # no request comes before the start that follows a power cut
+        raise MachineError(refusal)
     outcome = _kind_of(workspace)(workspace)
     phases.passed("set_up")
     with reporting(workspace) as change:
