@@ -61,6 +61,17 @@ def let_time_pass():
     Snapshot.objects.update(created_at=F("created_at") - undo.REPEAT_WITHIN)
 
 
+def restore_with_no_room(disk, monkeypatch, fails):
+    def clone(source, target):
+        if fails(source):
+            raise OSError("No space left on device")
+        shutil.copyfile(source, target)
+
+    with monkeypatch.context() as broken:
+        broken.setattr(store, "clone", clone)
+        disk.restore("new", key="once")
+
+
 def test_an_undo_is_billed_takes_no_quota_and_expires(new_disk, owner, settings):
     disk = new_disk()
     disk.restore("new")
@@ -108,15 +119,8 @@ def test_a_retry_with_the_same_key_restores_nothing(new_disk):
 
 
 def test_a_retry_finishes_a_restore_that_failed_after_its_undo_was_written(new_disk, monkeypatch):
-    def clone(source, target):
-        if source != disk.file:
-            raise OSError("No space left on device")
-        shutil.copyfile(source, target)
-
     disk = new_disk()
-    with monkeypatch.context() as broken:
-        broken.setattr(store, "clone", clone)
-        disk.restore("new", key="once")
+    restore_with_no_room(disk, monkeypatch, fails=lambda source: source != disk.file)
     assert (disk.file.read_text(), disk.kept()) == ("new", ["new"])
     disk.restore(key="once")
     assert (disk.file.read_text(), disk.row.reason) == ("old", "")
@@ -132,15 +136,8 @@ def test_deleted_volumes_share_one_allowance(new_disk, owner):
 
 
 def test_a_volume_that_cannot_be_kept_is_not_restored(new_disk, monkeypatch):
-    def clone(source, target):
-        if source == disk.file:
-            raise OSError("No space left on device")
-        shutil.copyfile(source, target)
-
     disk = new_disk()
-    with monkeypatch.context() as broken:
-        broken.setattr(store, "clone", clone)
-        disk.restore("new", key="once")
+    restore_with_no_room(disk, monkeypatch, fails=lambda source: source == disk.file)
     assert "could not be kept: No space" in disk.row.reason
     assert (disk.file.read_text(), disk.row.state, disk.row.undo_snapshot) == ("new", "ready", None)
     disk.restore(key="once")
