@@ -123,6 +123,18 @@ def json_of(response: httpx.Response, data: bytes | None = None) -> Json:
     raise _foreign(response)
 
 
+def is_cut(response: httpx.Response) -> bool:
+    """Say whether JSON stops short. HTTP cannot, if a proxy marks the end of a reply only by closing."""
+    headers = response.headers
+    if "content-length" in headers or "transfer-encoding" in headers or "json" not in headers.get("content-type", ""):
+        return False
+    try:
+        response.json()
+    except ValueError:
+        return response.status_code != 204
+    return False
+
+
 def error_of(response: httpx.Response) -> errors.RoostError:
     """Make the error for a reply that is not a success."""
     try:

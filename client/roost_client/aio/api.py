@@ -109,6 +109,8 @@ class AsyncApi:
         with self._connection_errors(request_id):
             response = await self.http.send(built, stream=stream)
             if response.is_success:
+                if not stream and wire.is_cut(response):
+                    raise httpx.ReadError("the reply was cut short")
                 return response
             async with aclosing(response):
                 await response.aread()

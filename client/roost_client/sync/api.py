@@ -110,6 +110,8 @@ class Api:
         with self._connection_errors(request_id):
             response = self.http.send(built, stream=stream)
             if response.is_success:
+                if not stream and wire.is_cut(response):
+                    raise httpx.ReadError("the reply was cut short")
                 return response
             with closing(response):
                 response.read()
