@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
+from guest.filesystem import durable
 from guest.filesystem.entries import Names
 
 _INIT, _VERSION, _EXTENDED = 1, 2, 200
@@ -103,6 +104,8 @@ def _listing(folder: bytes, entries: list[bytes]) -> Iterator[bytes]:
 class Server:
     def __init__(self) -> None:
         self._handles: dict[bytes, int | Iterator[bytes]] = {}
+        self._written: dict[bytes, bytes] = {}
+        """The folder of each file that is open for writing, by its handle."""
         self._numbers = itertools.count()
         self._handlers: dict[int | bytes, Callable[[_Request], Reply | None]] = {
             3: self._open,
@@ -125,7 +128,7 @@ class Server:
             20: lambda request: os.symlink(request.string(), request.string()),  # OpenSSH's order, not the draft's
             b"posix-rename@openssh.com": lambda request: os.rename(request.string(), request.string()),
             b"hardlink@openssh.com": lambda request: os.link(request.string(), request.string()),
-            b"fsync@openssh.com": lambda request: os.fsync(self._file(request)),
+            b"fsync@openssh.com": lambda request: self._flush(request.string()),
             b"expand-path@openssh.com": lambda request: _name(os.path.realpath(os.path.expanduser(request.string()))),
             b"statvfs@openssh.com": _space,
             b"limits@openssh.com": lambda _: (
@@ -162,15 +165,20 @@ class Server:
         except (struct.error, ValueError, OverflowError):
             return _status(_BAD_MESSAGE, "Bad message")
 
-    def _hold(self, acquire: Callable[[], int | Iterator[bytes]]) -> Reply:
+    def _hold(self, acquire: Callable[[], int | Iterator[bytes]], written: bytes | None = None) -> Reply:
         if len(self._handles) >= _MAX_HANDLES:
             raise OSError(errno.EMFILE, f"At most {_MAX_HANDLES} files and folders can be open")
         handle = next(self._numbers).to_bytes(8)
         self._handles[handle] = acquire()
+        if written is not None:
+            self._written[handle] = os.path.dirname(os.path.realpath(written))
         return _HANDLE, _string(handle)
 
     def _file(self, request: _Request) -> int:
-        if not isinstance(fd := self._handles.get(request.string()), int):
+        return self._descriptor(request.string())
+
+    def _descriptor(self, handle: bytes) -> int:
+        if not isinstance(fd := self._handles.get(handle), int):
             raise OSError(errno.EBADF, "That is not an open file")
         return fd
 
@@ -178,11 +186,24 @@ class Server:
         path, [given], wanted = request.string(), request.numbers("I"), request.attributes()
         flags = (os.O_RDONLY, os.O_RDONLY, os.O_WRONLY, os.O_RDWR)[given & 3] | os.O_NOCTTY
         flags |= sum(flag for bit, flag in _OPEN_FLAGS.items() if given & bit)
-        return self._hold(lambda: os.open(path, flags, stat.S_IMODE(*wanted.get(_MODE, [0o666]))))
+        mode = stat.S_IMODE(*wanted.get(_MODE, [0o666]))
+        return self._hold(lambda: os.open(path, flags, mode), path if given & 2 else None)
 
     def _close(self, request: _Request) -> None:
-        if isinstance(held := self._handles.pop(request.string(), None), int):
-            os.close(held)
+        """Close a handle. A client takes success to mean that its upload is stored."""
+        handle = request.string()
+        try:
+            if handle in self._written:
+                self._flush(handle)
+        finally:
+            self._written.pop(handle, None)
+            if isinstance(held := self._handles.pop(handle, None), int):
+                os.close(held)
+
+    def _flush(self, handle: bytes) -> None:
+        durable.sync(self._descriptor(handle))
+        if handle in self._written:
+            durable.settle(os.fsdecode(self._written[handle]))
 
     def _read(self, request: _Request) -> Reply:
         fd, (offset, size_bytes) = self._file(request), request.numbers("QI")

@@ -10,7 +10,7 @@ import tarfile
 import zlib
 from typing import IO, Any
 
-from guest.filesystem import drafts, entries
+from guest.filesystem import drafts, durable, entries
 
 BLOCK_BYTES = 256 * 1024
 
@@ -60,25 +60,32 @@ def unpack(path: str, source: IO[bytes] | None = None) -> dict[str, Any]:
     os.makedirs(path, exist_ok=True)
     root = os.path.realpath(path)
     folders: dict[str, tarfile.TarInfo] = {}
-    count = 0
+    touched, count = {root}, 0
     try:
-        with tarfile.open(fileobj=source or sys.stdin.buffer, mode="r|*", tarinfo=WholeMember) as tar:
+        with (
+            tarfile.open(fileobj=source or sys.stdin.buffer, mode="r|*", tarinfo=WholeMember) as tar,
+            durable.Flusher() as flusher,
+        ):
             while member := tar.next():
                 target = _inside(root, member.name)
                 if member.isdir():
                     os.makedirs(target, exist_ok=True)
                     folders[target] = member
                 else:
-                    _extract(root, member, target, tar.extractfile(member) if member.isreg() else None)
+                    _extract(root, member, target, tar.extractfile(member) if member.isreg() else None, flusher)
+                touched.add(os.path.dirname(target) if target != root else root)
                 count += 1
                 tar.members.clear()  # type: ignore[attr-defined]
     except (tarfile.TarError, EOFError, zlib.error, ValueError, OverflowError) as error:
         raise OSError(errno.EINVAL, f"The body is not a whole tar archive ({error}), after {count} entries") from None
+    for folder in {os.stat(each).st_dev: each for each in touched}.values():  # one on each disk
+        durable.settle(folder)
     # Last, or a read-only folder could not be filled, and filling one would change its time.
     for target, member in sorted(folders.items(), reverse=True):
         if target != root and not os.path.islink(target):
             os.chmod(target, member.mode & 0o777)
             os.utime(target, (member.mtime, member.mtime))
+    durable.sync_path(root)
     return {"entries": count}
 
 
@@ -90,7 +97,9 @@ def _inside(root: str, name: str) -> str:
     return target
 
 
-def _extract(root: str, member: tarfile.TarInfo, target: str, content: IO[bytes] | None) -> None:
+def _extract(
+    root: str, member: tarfile.TarInfo, target: str, content: IO[bytes] | None, flusher: durable.Flusher
+) -> None:
     if member.isdev():
         raise OSError(errno.EINVAL, "An archive may hold only files, folders and links", member.name)
     drafts.make_parents(target)
@@ -106,4 +115,4 @@ def _extract(root: str, member: tarfile.TarInfo, target: str, content: IO[bytes]
             with open(draft.descriptor, "wb", closefd=False) as file:
                 shutil.copyfileobj(content, file, BLOCK_BYTES)
             os.utime(draft.descriptor, (member.mtime, member.mtime))
-            draft.commit()
+            draft.commit(flusher)

@@ -5,7 +5,9 @@ import errno
 import os
 import stat
 
-PREFIX = ".roost-draft-"
+from guest.filesystem import durable
+
+PREFIX = durable.DRAFT_PREFIX
 FIRST = ".first"
 """Ends the name of a draft that replaces nothing, which is how a watch tells."""
 
@@ -67,17 +69,24 @@ class Draft:
         except OSError as error:
             raise OSError(error.errno, error.strerror, path) from None
 
-    def commit(self) -> None:
+    def commit(self, flusher: durable.Flusher | None = None) -> None:
+        """Put the new content in place, durably. With a `flusher`, the caller waits for that and settles the folder."""
         if self._old:
             with contextlib.suppress(PermissionError):  # only root can give a file away
                 os.fchown(self.descriptor, self._old.st_uid, self._old.st_gid)
         if self._mode is not None:
             os.fchmod(self.descriptor, self._mode)
+        if flusher and not self._old:  # there is no old content that must outlast a failure
+            flusher.add(self.descriptor)
+        else:
+            durable.sync(self.descriptor)
         os.replace(self._draft, self.path)
+        if not flusher:
+            durable.settle(os.path.dirname(self.path))
 
     def close(self) -> None:
         os.close(self.descriptor)
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(OSError):  # it has been committed, or the disk has turned read-only
             os.unlink(self._draft)
 
 
@@ -85,7 +94,7 @@ class InPlace:
     """A write at an offset, or with none at the end. It has a draft's methods, but is not atomic."""
 
     def __init__(self, path: str, mode: int | None, offset: int | None) -> None:
-        self._mode = mode
+        self._folder, self._mode = os.path.dirname(os.path.realpath(path)), mode
         flags = os.O_WRONLY | os.O_CREAT | (os.O_APPEND if offset is None else 0)
         self.descriptor = open_regular(path, flags, 0o666 if mode is None else mode)
         try:
@@ -97,6 +106,8 @@ class InPlace:
     def commit(self) -> None:
         if self._mode is not None:
             os.fchmod(self.descriptor, self._mode)
+        durable.sync(self.descriptor)
+        durable.settle(self._folder)
 
     def close(self) -> None:
         os.close(self.descriptor)
