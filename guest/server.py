@@ -7,9 +7,9 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from guest import activity, wire
+from guest import activity, hold, wire
 from guest.port import Port
-from guest.registry import Operation, Refusal, operations
+from guest.registry import Refusal, operations
 from guest.stream import Stream
 from guest.wire import Kind, Message, WireError
 
@@ -99,12 +99,13 @@ class Server:
             activity.touch()
             if operation.counts == "work":
                 activity.begin(stream, name)
-        self._tasks[number] = asyncio.create_task(self._serve(number, stream, operation, request.get("args") or {}))
+        self._tasks[number] = asyncio.create_task(self._serve(number, stream, name, request.get("args") or {}))
         return None
 
-    async def _serve(self, number: int, stream: Stream, operation: Operation, args: Message) -> None:
+    async def _serve(self, number: int, stream: Stream, name: str, args: Message) -> None:
         try:
-            kind, payload = Kind.RESULT, wire.pack(await operation.run(stream, args))
+            hold.check(name)
+            kind, payload = Kind.RESULT, wire.pack(await operations[name].run(stream, args))
         except Exception as error:
             kind, payload = Kind.ERROR, wire.failure(*_describe(error))
         if self._streams.get(number) is stream:

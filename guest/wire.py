@@ -54,7 +54,8 @@ class WireError(Exception):
 
 def is_control(op: str) -> bool:
     """Whether a quiesced guest still serves this operation."""
-    return op in ("ping", "setup", "activity", "quiesce", "sync", "shutdown") or op.startswith(("disks.", "network."))
+    named = op in ("ping", "setup", "activity", "quiesce", "hold", "sync", "shutdown")
+    return named or op.startswith(("disks.", "network."))
 
 
 def encode(kind: int, stream: int, payload: bytes = b"") -> bytes:

@@ -1,19 +1,22 @@
 """One control group for each machine, on cgroup v1, v2 and hybrid hosts.
 
-Groups sit at the top of each hierarchy, not under the worker's own, so that guests outlive Roost's services.
+An installation's groups share a parent, whose CPU weight keeps all guests together below Roost's own processes. It sits
+at the top of each hierarchy, not under the worker's group, so that guests outlive Roost's services.
 """
 
 import errno
+import fcntl
 import io
 import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from machines import linux
 from machines.errors import MachineError
 from machines.layout import Layout
 from machines.runtimes.base import Usage
@@ -28,6 +31,9 @@ _V1_WRITE_RATES = "blkio.throttle.write_bps_device"
 _V1_WRITE_OPERATIONS = "blkio.throttle.write_iops_device"
 _OPERATIONS_PER_MIB, _LEAST_OPERATIONS_PER_S = 32, 1000
 _CPU_PERIOD_US = 100_000
+_GUESTS_WEIGHT, _GUESTS_SHARES = 50, 512
+"""Half the default, on v2 and on v1."""
+_NO_LIMIT_BYTES = 2**60
 _TIMEOUT_S = 60
 _QUICK_MOVES, _QUICK_MOVE_EVERY_S = 100, 0.002
 
@@ -40,6 +46,13 @@ class Limits:
     memory_mib: int
     max_processes: int
     """Host threads count too."""
+
+
+@dataclass(frozen=True)
+class MemoryUse:
+    held_bytes: int
+    """What the kernel cannot get back by dropping cached files."""
+    unwritten_bytes: int
 
 
 def operations_per_s(mibps: int) -> int:
@@ -66,6 +79,58 @@ def _hierarchies() -> tuple[Path, ...]:
     if unified():
         return (_ROOT,)
     return tuple({procs.parent.resolve() for procs in _ROOT.glob("*/cgroup.procs")})
+
+
+def parent_folder(layout: Layout, controller: str) -> Path:
+    """The folder of the group that holds all of an installation's guests."""
+    return _top(controller) / _parent_name(layout)
+
+
+def remove_parent(layout: Layout) -> None:
+    """Remove the guests' parent group, unless guests are left in it."""
+    for hierarchy in _hierarchies():
+        with suppress(OSError):
+            (hierarchy / _parent_name(layout)).rmdir()
+
+
+def machine_ids(layout: Layout) -> set[str]:
+    """The machines that have a group."""
+    prefix = f"{_parent_name(layout)}-"
+    groups = (*_top("pids").glob(f"{prefix}*"), *parent_folder(layout, "pids").glob(f"{prefix}*"))
+    return {group.name.removeprefix(prefix) for group in groups}
+
+
+def available_bytes(layout: Layout, on_host_bytes: int) -> int:
+    """The memory that guests can still take: the host's, or less under a limit.
+
+    In a cgroup namespace, the top group may have a limit. An operator may also put one on the guests' parent.
+    """
+    found = [on_host_bytes]
+    for folder in (_top("memory"), parent_folder(layout, "memory")):
+        with suppress(FileNotFoundError):
+            limit = (folder / ("memory.max" if unified() else "memory.limit_in_bytes")).read_text().strip()
+            if limit.isdecimal() and int(limit) < _NO_LIMIT_BYTES:
+                found.append(max(int(limit) - memory_use(folder).held_bytes, 0))
+    return min(found)
+
+
+def memory_use(folder: Path) -> MemoryUse:
+    counts = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+    if unified():
+        used, cached, unwritten = "current", ("active_file", "inactive_file"), ("file_dirty", "file_writeback")
+    else:
+        used, cached = "usage_in_bytes", ("total_active_file", "total_inactive_file")
+        unwritten = ("total_dirty", "total_writeback")
+    held_bytes = int((folder / f"memory.{used}").read_text()) - sum(int(counts[name]) for name in cached)
+    return MemoryUse(held_bytes, sum(int(counts[name]) for name in unwritten))
+
+
+def _top(controller: str) -> Path:
+    return _ROOT if unified() else _ROOT / controller
+
+
+def _parent_name(layout: Layout) -> str:
+    return f"roost-{layout.tag}"
 
 
 @contextmanager
@@ -130,20 +195,27 @@ def _pids_under(folder: str) -> list[int]:
 
 class Cgroup:
     def __init__(self, layout: Layout, machine_id: str) -> None:
-        self.name = f"roost-{layout.tag}-{machine_id}"
+        self.name = f"{_parent_name(layout)}-{machine_id}"
+        # A guest outlives an upgrade, so one may still be at the top, where its release put it.
+        self.path = self.name if (_top("pids") / self.name).exists() else f"{_parent_name(layout)}/{self.name}"
+        self._layout = layout
+        self._hold_note = layout.hold_note(machine_id)
 
     def folder(self, controller: str) -> Path:
-        return _ROOT / self.name if unified() else _ROOT / controller / self.name
+        return _top(controller) / self.path
+
+    def identity(self) -> int:
+        """A number that tells this group from an earlier one of the same machine."""
+        return self.folder("pids").stat().st_ino
 
     def create(self, limits: Limits) -> None:
         """Make the group, or change its limits."""
         if missing := missing_controllers():
             raise MachineError(f"This host lacks the cgroup controllers that enforce limits: {', '.join(missing)}.")
         memory_bytes, quota_us = limits.memory_mib * MIB, round(limits.cpu * _CPU_PERIOD_US)
-        if unified():
-            (_ROOT / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in _V2_CONTROLLERS))
+        self._create_parent()
         for folder in self._folders():
-            folder.mkdir(exist_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
         self._write("pids.max", limits.max_processes)
         if unified():
             self._write("cpu.max", f"{quota_us} {_CPU_PERIOD_US}")
@@ -182,8 +254,13 @@ class Cgroup:
             for number in _devices(self._file(name)):
                 self._write(name, f"{number} 0")
                 # If the guest died a while ago, another machine may have the device by now.
-                if not any(number in _devices(other) for other in _ROOT.glob(f"blkio/roost-*/{name}")):
+                if not any(number in _devices(other) for other in _ROOT.glob(f"blkio/roost-*/**/{name}")):
                     (_ROOT / "blkio" / name).write_text(f"{number} 0")
+
+    def devices(self) -> list[int]:
+        """The block devices that `limit_io` was given."""
+        numbers = (each.split(":") for each in _devices(self._file("io.max" if unified() else _V1_WRITE_RATES)))
+        return [os.makedev(int(major), int(minor)) for major, minor in numbers]
 
     def procs_files(self) -> list[Path]:
         """The files to which a process's id is written for it to join the group."""
@@ -194,7 +271,7 @@ class Cgroup:
             procs.write_text(str(pid))
 
     def pids(self) -> list[int]:
-        return _pids_under(f"{_ROOT}/{self.name}" if unified() else f"{_ROOT}/pids/{self.name}")
+        return _pids_under(f"{_ROOT}/{self.path}" if unified() else f"{_ROOT}/pids/{self.path}")
 
     def freeze(self) -> None:
         """Freeze the group, and return once every process has stopped. If one will not, all run on."""
@@ -204,14 +281,55 @@ class Cgroup:
             return self.is_frozen()
 
         try:
-            wait_until(frozen, _TIMEOUT_S, "The workspace's processes could not be frozen.")
+            with self._freezer(fcntl.LOCK_SH):
+                wait_until(frozen, _TIMEOUT_S, "The workspace's processes could not be frozen.")
+                self._hold_note.unlink(missing_ok=True)
         except MachineError:
             self.thaw()
             raise
 
     def thaw(self) -> None:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError), self._freezer(fcntl.LOCK_SH):
             self._set_frozen(False)
+        self._hold_note.unlink(missing_ok=True)
+
+    def hold(self) -> bool:
+        """Freeze the group for a shortage, without waiting, and return whether it is held.
+
+        It is not if its runtime has frozen or exempted it. The runtime's `freeze` and `thaw` both end a hold.
+        """
+        with suppress(BlockingIOError), self._freezer(fcntl.LOCK_EX | fcntl.LOCK_NB):
+            if self.is_held() or not self.is_frozen():
+                self._hold_note.touch()
+                self._set_frozen(True)
+                return True
+        return False
+
+    def release_hold(self) -> bool:
+        """Undo `hold`, and return whether the group is free of one."""
+        if self.is_held():
+            with suppress(BlockingIOError), self._freezer(fcntl.LOCK_EX | fcntl.LOCK_NB):
+                if self.is_held():
+                    self._set_frozen(False)
+                    self._hold_note.unlink(missing_ok=True)
+        return not self.is_held()
+
+    def is_held(self) -> bool:
+        return self._hold_note.exists()
+
+    @contextmanager
+    def exempt(self) -> Iterator[None]:
+        """Thaw the group and keep `hold` off it, for work on a guest that its runtime pauses in another way."""
+        with ExitStack() as locked:
+            with suppress(FileNotFoundError):  # it has ended, which the work will find
+                locked.enter_context(self._freezer(fcntl.LOCK_SH))
+            self.thaw()
+            yield
+
+    def is_exempt(self) -> bool:
+        with suppress(BlockingIOError), self._freezer(fcntl.LOCK_EX | fcntl.LOCK_NB):
+            return False
+        return True
 
     def is_frozen(self) -> bool:
         with suppress(OSError):
@@ -233,6 +351,9 @@ class Cgroup:
             self._write("pids.max", 0)  # so that a fork bomb cannot outrun the signals
         wait_until(emptied, _TIMEOUT_S, "The workspace's processes did not end when killed.")
 
+    def memory(self) -> MemoryUse:
+        return memory_use(self.folder("memory"))
+
     def usage(self) -> Usage:
         """The group's CPU time and memory, less the cached files that the kernel would drop first."""
         try:
@@ -252,10 +373,11 @@ class Cgroup:
         self.lift_io_limits()
         self.kill()
         wait_until(self._removed, _TIMEOUT_S, "The workspace's control group is still in use.")
+        self._hold_note.unlink(missing_ok=True)
 
     def _removed(self) -> bool:
         for hierarchy in _hierarchies():
-            for folder, _, _ in os.walk(hierarchy / self.name, topdown=False):
+            for folder, _, _ in os.walk(hierarchy / self.path, topdown=False):
                 try:
                     Path(folder).rmdir()
                 except OSError as error:
@@ -264,6 +386,26 @@ class Cgroup:
                     if error.errno != errno.ENOENT:
                         raise
         return True
+
+    def _create_parent(self) -> None:
+        parent = parent_folder(self._layout, "cpu")
+        parent.mkdir(exist_ok=True)
+        if unified():
+            for folder in (_ROOT, parent):
+                (folder / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in _V2_CONTROLLERS))
+            (parent / "cpu.weight").write_text(str(_GUESTS_WEIGHT))
+        else:
+            (parent / "cpu.shares").write_text(str(_GUESTS_SHARES))
+
+    @contextmanager
+    def _freezer(self, how: int) -> Iterator[None]:
+        """Lock the freezer, which the runtime and the pressure watcher share."""
+        with linux.opened(self.folder("freezer")) as fd:
+            fcntl.flock(fd, how)
+            try:
+                yield
+            finally:  # a child between fork and exec would keep it held past the close
+                fcntl.flock(fd, fcntl.LOCK_UN)
 
     def _folders(self) -> set[Path]:
         return {self.folder(controller).resolve() for controller in _V1_CONTROLLERS}

@@ -5,6 +5,10 @@ class MachineError(Exception):
     """A failure on the host side. The message is shown to the workspace's owner, so it names the cause."""
 
 
+class NoRoomError(MachineError):
+    """The store has too little free space for the work, and nothing has been changed."""
+
+
 class GuestUnreachable(MachineError):
     """No agent answers: the guest is off, frozen or being suspended, or the relay is restarting."""
 

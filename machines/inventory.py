@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import UUID
 
-from machines import runtimes, store
+from machines import cgroups, runtimes, store
 from machines.cgroups import Cgroup
 from machines.errors import MachineError
 from machines.layout import Layout
@@ -18,8 +18,7 @@ _SYNC_TIMEOUT_S = 20
 
 def of_guests(layout: Layout) -> set[UUID]:
     """Machines that have a cgroup, a stream or a link."""
-    groups = Cgroup(layout, "").folder("pids")
-    names = [path.name.removeprefix(groups.name) for path in groups.parent.glob(f"{groups.name}*")]
+    names = list(cgroups.machine_ids(layout))
     for folder in (layout.endpoint(""), links.folder(layout, ""), layout.oci_state("")):
         names += (path.name for path in folder.glob("*"))
     return _ids(names)

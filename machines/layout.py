@@ -91,6 +91,10 @@ class Layout:
         """A folder with the agent's byte stream: the socket `agent.sock`, or the FIFOs `to-guest` and `from-guest`."""
         return self.sockets / "guests" / machine_id
 
+    def hold_note(self, machine_id: str) -> Path:
+        """A file that exists while a guest is frozen for a shortage, and not because it is suspended."""
+        return self.sockets / f"held-{machine_id}"
+
     def oci_state(self, machine_id: str) -> Path:
         """Where runc or runsc keeps its notes. Removing it spares a `delete` command."""
         return self.sockets / "oci" / machine_id

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -109,6 +110,7 @@ def reconfigure(root: Path, path: str, option: str, value: str) -> None:
         _syscall(_FSCONFIG, context, _FSCONFIG_CMD_RECONFIGURE, 0, 0, 0)
 
 
-def available_mib() -> int:
-    """The memory that new processes can have without swapping."""
-    return int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) // 1024
+def memory_info() -> dict[str, int]:
+    """The bytes of memory that new processes can have without swapping, and those that have yet to be written out."""
+    found = re.findall(r"^(MemAvailable|Dirty|Writeback): +(\d+)", Path("/proc/meminfo").read_text(), re.MULTILINE)
+    return {name: int(kib) * 1024 for name, kib in found}

@@ -5,20 +5,24 @@ import json
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from machines import linux, loop, shell
-from machines.errors import MachineError
+from machines.errors import MachineError, NoRoomError
 from machines.layout import FORMAT, Layout
 
 RESERVE_BYTES = 512 * 2**20
-"""Kept free for the database and for the journals of running guests."""
+"""Held back for the database and for guests' last writes. Roost's own work also leaves this much free."""
 
 _FICLONE = 0x40049409
 _FOLDERS = ("images", "machines", "snapshots", "volumes")
+
+_claiming = threading.Lock()
+_claims: list[int] = []
 
 
 def ensure(layout: Layout) -> None:
@@ -45,19 +49,30 @@ def release(layout: Layout) -> None:
         layout.store.rmdir()
 
 
+def file_systems(layout: Layout) -> list[Path]:
+    """A folder on each file system that the store needs room on. Its image is sparse, so the one under it counts."""
+    return [layout.data_dir, layout.store] if _image(layout).exists() else [layout.store]
+
+
 def free_bytes(layout: Layout) -> int:
-    """The room left in the store. Its image is sparse, so the file system under it may run out first."""
-    free = shutil.disk_usage(layout.store).free
-    return min(free, shutil.disk_usage(layout.data_dir).free) if _image(layout).exists() else free
+    return min(shutil.disk_usage(folder).free for folder in file_systems(layout))
 
 
 def has_room(layout: Layout, size_bytes: int = 0) -> bool:
-    return free_bytes(layout) >= size_bytes + RESERVE_BYTES
+    return free_bytes(layout) - sum(_claims) >= size_bytes + RESERVE_BYTES
 
 
-def require_room_for_memory(layout: Layout, size_bytes: int) -> None:
-    if not has_room(layout, size_bytes):
-        raise MachineError("The host's disk has no room for its memory.")
+@contextmanager
+def claiming(layout: Layout, size_bytes: int, purpose: str) -> Iterator[None]:
+    """Count on room for what the block writes, or raise. No other thread then counts on the same room."""
+    with _claiming:
+        if not has_room(layout, size_bytes):
+            raise NoRoomError(f"The host's disk has no room for {purpose}.")
+        _claims.append(size_bytes)
+    try:
+        yield
+    finally:
+        _claims.remove(size_bytes)
 
 
 def clone(source: Path, target: Path) -> None:

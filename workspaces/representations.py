@@ -37,6 +37,7 @@ class WorkspaceOut(Out):
     name: str
     state: State
     reason: str = Field(description="Why it is in this state, where that is not plain")
+    held: bool = Field(description="It is `running`, but kept still while its host is short of disk or memory")
     memory: Memory | None = Field(description="Where a suspended workspace's memory is")
     memory_lost: str = Field(description="Why its last start could not bring its processes back")
     runtime: str
@@ -146,6 +147,8 @@ def _workspace(row: Workspace, attachments: Iterable[Attachment]) -> WorkspaceOu
         env_names=sorted(row.env),
         volumes=volumes,
         on_expiry=row.expiry_action,
+        held=bool(row.hold),
+        reason=row.hold_reason or row.reason,
     )
 
 

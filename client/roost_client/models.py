@@ -71,6 +71,8 @@ class WorkspaceInfo(Model):
     state: str
     """`running`, `suspended`, `stopped`, `archived`, `failed`, `lost`, or a step between them."""
     reason: str
+    held: bool
+    """Whether it is `running`, but kept still while its host is short of disk or memory."""
     memory: str | None
     """Where a suspended workspace's memory is: `saved`, `resident` or `lost`."""
     memory_lost: str

@@ -8,11 +8,11 @@ import inspect
 import os
 import shutil
 import stat
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, TypeVar
 
-from guest import tasks, users, wire
-from guest.filesystem import attributes, drafts, entries
+from guest import hold, process_tree, tasks, users, wire
+from guest.filesystem import attributes, drafts, durable, entries
 from guest.filesystem.inotify import Watcher
 from guest.registry import Refusal, operation
 from guest.stream import Stream
@@ -53,7 +53,10 @@ def list_folder(path: str, depth: int = 1, limit: int = 1000, after: str = "") -
 
 @_on_a_path("files.mkdir")
 def make_folder(path: str, mode: int | None = None, exist_ok: bool = True) -> Message:
+    is_new = not os.path.lexists(path)
     os.makedirs(path, 0o777 if mode is None else mode, exist_ok)
+    if is_new:
+        durable.settle(os.path.dirname(path))
     return change(path, mode=mode)
 
 
@@ -77,6 +80,8 @@ def change(
         old = os.stat(path)
         accessed_at = old.st_atime if accessed_at is None else accessed_at
         os.utime(path, (accessed_at, old.st_mtime if modified_at is None else modified_at))
+    if os.path.isfile(path) or os.path.isdir(path):
+        durable.sync_path(path)
     return describe(path, follow=True)
 
 
@@ -92,6 +97,8 @@ def move(path: str, destination: str, overwrite: bool = False) -> Message:
         if error.errno != errno.EXDEV:
             raise
         _move_across(path, destination)
+    else:
+        durable.settle(os.path.dirname(destination))
     return describe(destination)
 
 
@@ -100,16 +107,23 @@ def _move_across(path: str, destination: str) -> None:
     draft = drafts.beside(destination)
     try:
         if stat.S_ISDIR(os.lstat(path).st_mode):
-            shutil.copytree(path, draft, symlinks=True)
+            shutil.copytree(path, draft, symlinks=True, copy_function=_copy)
         else:
-            shutil.copy2(path, draft, follow_symlinks=False)
+            _copy(path, draft)
         os.rename(draft, destination)
+        durable.settle(os.path.dirname(destination))
     except shutil.Error as error:
         raise Refusal("EINVAL", f"Not all of {path} could be copied, so nothing was moved: {error}") from None
     finally:
         with contextlib.suppress(FileNotFoundError):
-            remove(draft, recursive=True)
-    remove(path, recursive=True)
+            _remove(draft, recursive=True)
+    _remove(path, recursive=True)
+
+
+def _copy(source: str, target: str) -> None:
+    shutil.copy2(source, target, follow_symlinks=False)
+    if not os.path.islink(target):
+        durable.sync_path(target)
 
 
 @_on_a_path("files.link")
@@ -118,11 +132,19 @@ def link(path: str, target: str, hard: bool = False) -> Message:
         os.link(os.path.join(os.path.dirname(path), target), path)
     else:
         os.symlink(target, path)
+    durable.settle(os.path.dirname(path))
     return describe(path)
 
 
 @_on_a_path("files.remove")
 def remove(path: str, recursive: bool = False) -> Message:
+    with _emptying_open_files(path) if hold.is_held() else contextlib.nullcontext():
+        _remove(path, recursive)
+    return {}
+
+
+def _remove(path: str, recursive: bool) -> None:
+    folder = os.path.realpath(os.path.dirname(path))
     if not stat.S_ISDIR(os.lstat(path).st_mode):
         os.unlink(path)
     elif not recursive:
@@ -131,7 +153,26 @@ def remove(path: str, recursive: bool = False) -> Message:
         raise Refusal("EINVAL", f"Refusing to remove {path}. Name the folder itself, and not the root.")
     else:
         shutil.rmtree(path)
-    return {}
+    durable.settle(folder)
+
+
+@contextlib.contextmanager
+def _emptying_open_files(path: str) -> Iterator[None]:
+    """Empty the files that the block deletes and that a paused process has open, which would keep their space."""
+    inside = os.path.join(os.path.realpath(path), "")
+    opened = {target for _, _, target in process_tree.descriptors() if f"{target}/".startswith(inside)}
+    with contextlib.ExitStack() as closing:
+        descriptors = {}
+        for target in opened:
+            with contextlib.suppress(OSError):
+                if os.stat(target).st_nlink == 1:  # asked first, since gVisor does not count a link that has gone
+                    descriptors[target] = drafts.open_regular(target, os.O_WRONLY)
+                    closing.callback(os.close, descriptors[target])
+        yield
+        for target, descriptor in descriptors.items():
+            if not os.path.lexists(target):
+                os.ftruncate(descriptor, 0)
+                durable.sync(descriptor)
 
 
 @contextlib.asynccontextmanager
@@ -205,6 +246,7 @@ async def write(
     async with _held(account, begin, lambda file: file.close()) as (file, work):
         await stream.note({})
         async for chunk in stream:
+            hold.check("files.write")
             await work(drafts.write_all, file.descriptor, chunk)
         if xattrs:
             await work(attributes.write, file.descriptor, xattrs)

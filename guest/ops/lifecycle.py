@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from guest import activity, boot, cpu, memory, process_tree, processes, registry, retries, wire, workspace
+from guest import activity, boot, cpu, hold, memory, process_tree, processes, registry, retries, wire, workspace
 from guest.registry import operation
 from guest.server import server
 from guest.stream import Stream
@@ -46,6 +46,8 @@ async def setup(stream: Stream, **settings: Any) -> None:
     current.workdir = settings.get("workdir", "")
     current.memory_mib = settings.get("memory_mib", 0)
     current.env = {**settings.get("env", {}), "ROOST_WORKSPACE_ID": current.id}
+    if not settings.get("held"):  # saved memory keeps a pause, also for a fork
+        hold.end()
     await registry.at_setup.run(settings)
     if server.quiesced:
         activity.touch()
@@ -69,6 +71,15 @@ async def quiesce(stream: Stream, if_idle_s: float | None = None) -> Message:
     await asyncio.to_thread(_flush)
     deleted = _deleted_open_files() if workspace.current.traits.reports_deleted_files else []
     return {"quiesced": True, "deleted_open_files": deleted[:_MAX_LISTED]}
+
+
+@operation("hold")
+async def set_held(stream: Stream, held: bool) -> None:
+    if held:
+        hold.begin()
+    elif hold.is_held():
+        hold.end()
+        activity.touch()  # it was not idle by choice
 
 
 @operation("sync")

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from guest import tasks
+from guest import hold, tasks
 from guest.registry import Refusal, operation
 from guest.stream import Stream
 from guest.terminals.terminal import Terminal, Viewer, terminals
@@ -60,6 +60,7 @@ async def close(stream: Stream, name: str) -> None:
 
 
 def _create(name: str, cols: int, rows: int, launch: Message) -> Terminal:
+    hold.check("terminals.create")
     return Terminal(name, (cols, rows), **{key: launch[key] for key in launch.keys() & _LAUNCH})
 
 

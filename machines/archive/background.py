@@ -5,12 +5,14 @@ In the caller's threads the hashing and compressing would take the cores, and Py
 
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
-from machines import yielding
+from machines import store, yielding
 from machines.archive import buckets, objects
 from machines.archive.buckets import ArchiveError
 from machines.errors import MachineError
+from machines.layout import Layout
 
 _YIELDING = ("ionice", "--class=best-effort", "--classdata=7", sys.executable, "-Pm", yielding.__name__)
 _ENDING_WITH_CALLER = ("setpriv", "--pdeathsig=KILL")  # whose lease on the files ends with it
@@ -20,12 +22,13 @@ def save(url: str, key: str, source: Path) -> None:
     _run(url, "save", key, str(source))
 
 
-def load(url: str, key: str, target: Path) -> None:
-    _run(url, "load", key, str(target))
+def load(layout: Layout, url: str, key: str, target: Path) -> None:
+    """Fetch an object into the store, short of its reserve."""
+    _run(url, "load", key, str(target), str(layout.data_dir))
 
 
-def load_file(url: str, key: str, name: str, fd: int) -> None:
-    _run(url, "load_file", key, name, str(fd), pass_fds=(fd,))
+def load_file(layout: Layout, url: str, key: str, name: str, fd: int) -> None:
+    _run(url, "load_file", key, name, str(fd), str(layout.data_dir), pass_fds=(fd,))
 
 
 def _run(url: str, *arguments: str, pass_fds: tuple[int, ...] = ()) -> None:
@@ -38,14 +41,14 @@ def _run(url: str, *arguments: str, pass_fds: tuple[int, ...] = ()) -> None:
 
 def _main() -> int:
     try:
-        bucket = buckets.bucket(sys.stdin.read())
+        bucket = buckets.bucket(sys.stdin.read(), store.RESERVE_BYTES)
         match sys.argv[1:]:
             case "save", key, source:
                 objects.save(bucket, key, Path(source))
-            case "load", key, target:
-                objects.load(bucket, key, Path(target))
-            case "load_file", key, name, fd:
-                objects.load_file(bucket, key, name, int(fd))
+            case "load", key, target, data_dir:
+                objects.load(bucket, key, Path(target), partial(store.has_room, Layout(Path(data_dir))))
+            case "load_file", key, name, fd, data_dir:
+                objects.load_file(bucket, key, name, int(fd), partial(store.has_room, Layout(Path(data_dir))))
     except MachineError as error:
         print(error, end="")
         return 1

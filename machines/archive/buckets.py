@@ -1,8 +1,10 @@
 """Places that keep small blobs under keys such as `volumes/ID/NAME`."""
 
+import errno
 import os
 import re
 import secrets
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -42,7 +44,7 @@ class Bucket(ABC):
     def delete(self, key: str) -> None: ...
 
 
-def bucket(url: str) -> Bucket:
+def bucket(url: str, leaves_bytes: int = 0) -> Bucket:
     """Open `s3://BUCKET/PREFIX`, the path of a folder, or `unix://SOCKET` of a `machines.archive.server`."""
     parts = urlsplit(url)
     if parts.scheme == "s3":
@@ -50,7 +52,7 @@ def bucket(url: str) -> Bucket:
     if parts.scheme == "unix":
         return Served(parts.path)
     if url.startswith(("/", "file:///")):
-        return Folder(Path(unquote(parts.path) if parts.scheme else url))
+        return Folder(Path(unquote(parts.path) if parts.scheme else url), leaves_bytes)
     raise ArchiveError(f"ROOST_ARCHIVE_URL must be s3://BUCKET/PREFIX or the absolute path of a folder, not {url!r}.")
 
 
@@ -63,8 +65,10 @@ def _reported() -> Iterator[None]:
 
 
 class Folder(Bucket):
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, leaves_bytes: int = 0) -> None:
+        """`leaves_bytes` stay free on its disk, which may be the one that guests and the database write to."""
         self.root = root
+        self._leaves_bytes = leaves_bytes
 
     def put(self, key: str, data: bytes) -> None:
         with _reported():
@@ -72,6 +76,8 @@ class Folder(Bucket):
             for folder in reversed([each for each in target.parents if not each.exists()]):
                 folder.mkdir(mode=0o700, exist_ok=True)
                 store.sync(folder.parent)
+            if shutil.disk_usage(target.parent).free - len(data) < self._leaves_bytes:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             draft = target.with_name(f".{secrets.token_hex(8)}")  # two hosts may send the same blob at once
             try:
                 draft.write_bytes(data)

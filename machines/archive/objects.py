@@ -5,6 +5,7 @@ and named by its SHA-256. The manifest is written last and removed first, so an 
 """
 
 import json
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -35,17 +36,26 @@ def save(bucket: Bucket, key: str, source: Path) -> None:
     bucket.put(f"{key}/{MANIFEST}", json.dumps(manifest).encode())
 
 
-def load(bucket: Bucket, key: str, target: Path) -> None:
-    """Fetch an object to `target`, which must not exist, whole or not at all. Every chunk is checked."""
+def load(bucket: Bucket, key: str, target: Path, has_room: Callable[[], bool] = lambda: True) -> None:
+    """Fetch an object to `target`, which must not exist, whole or not at all.
+
+    Every chunk is checked. `has_room` is asked before each, so that the work ends before the disk is full.
+    """
     try:
-        chunks.join(read_manifest(bucket, key), partial(read_chunk, bucket, key), target)
+        chunks.join(read_manifest(bucket, key), partial(_fetch, bucket, key, has_room), target)
     except OSError as error:
         raise ArchiveError(f"Could not bring {key} back from the archive: {error.strerror}.") from error
 
 
-def load_file(bucket: Bucket, key: str, name: str, fd: int) -> None:
+def load_file(bucket: Bucket, key: str, name: str, fd: int, has_room: Callable[[], bool] = lambda: True) -> None:
     """Fetch one file of an object into an empty file that is open."""
-    chunks.join_file(read_manifest(bucket, key), name, partial(read_chunk, bucket, key), fd)
+    chunks.join_file(read_manifest(bucket, key), name, partial(_fetch, bucket, key, has_room), fd)
+
+
+def _fetch(bucket: Bucket, key: str, has_room: Callable[[], bool], digest: str) -> bytes:
+    if not has_room():
+        raise ArchiveError(f"Could not bring {key} back from the archive: the host's disk has no room for it.")
+    return read_chunk(bucket, key, digest)
 
 
 def exists(bucket: Bucket, key: str) -> bool:

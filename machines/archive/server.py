@@ -10,6 +10,7 @@ from socketserver import ThreadingUnixStreamServer
 from typing import Any
 
 from machines.archive.buckets import ArchiveError, Folder
+from machines.store import RESERVE_BYTES
 
 _MAX_BLOB_BYTES = 128 * 2**20  # the manifest of a full 4 TiB disk
 
@@ -48,7 +49,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def main(folder: Path, socket: Path) -> None:
-    Handler.folder = Folder(folder)
+    Handler.folder = Folder(folder, RESERVE_BYTES)
     socket.unlink(missing_ok=True)
     ThreadingUnixStreamServer.request_queue_size = 256
     with ThreadingUnixStreamServer(str(socket), Handler) as server:

@@ -133,6 +133,10 @@ class Runtime(ABC):
     def flush(self, spec: Spec) -> None:
         """Get all that a running guest has written so far into the files of its disks."""
 
+    @abstractmethod
+    def mend_disks(self, machine_id: str) -> bool:
+        """Let a running guest go on whose write the store has failed. False if it must boot again to write."""
+
     def caching(self, source: Path) -> AbstractContextManager[object]:
         """Keep what machines made from this folder read first in the host's cache, also while none of them runs."""
         return nullcontext()

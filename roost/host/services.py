@@ -41,6 +41,10 @@ def egress(layout: Layout, url: str) -> Program:
     return _python("egress", users.EGRESS, env, "machines.network.egress", str(layout.data_dir))
 
 
+def pressure(layout: Layout) -> Program:
+    return _python("pressure", users.ROOT, {}, "machines.pressure", str(layout.data_dir))
+
+
 def web(layout: Layout, settings: Mapping[str, str], address: str, port: int) -> Program:
     arguments = ["--host", address, "--port", str(port)]
     return _python("web", users.WEB, settings, "roost.web.server", *arguments, data=layout.uploads)

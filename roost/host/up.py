@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from machines import artifacts, store
+from machines import artifacts, cgroups, store
 from machines.layout import FORMAT, Layout
 from roost.host import cluster, databases, environment, folders, installation, services
 from roost.host.console import make_output_private, say, step
@@ -167,6 +167,7 @@ def _start(layout: Layout, supervisor: Supervisor, listener: Listener, settings:
         installation.bind(layout, settings)
     environment.announce(layout, settings)
     with step("Preparing the guest kernel, tools and images") as progress:
+        supervisor.start(services.pressure(layout))
         artifacts.ensure(layout, progress)
     supervisor.start(services.relay(layout))
     supervisor.start(services.egress(layout, settings["ROOST_URL"]))
@@ -228,6 +229,7 @@ def _release(layout: Layout) -> None:
     """Unmount the store, and remove the socket folder unless guests that are frozen in place need their streams."""
     environment.withdraw(layout)
     store.release(layout)
+    cgroups.remove_parent(layout)
     if not any((layout.sockets / "guests").iterdir()):
         shutil.rmtree(layout.sockets, ignore_errors=True)
 

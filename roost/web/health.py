@@ -13,6 +13,7 @@ from django.http import HttpRequest, JsonResponse
 from django.utils import timezone
 
 from common.db import db
+from machines.pressure import report
 from workspaces.models import Host
 
 TIMEOUT_S = 3
@@ -32,6 +33,7 @@ async def readyz(request: HttpRequest) -> JsonResponse:
 async def checks() -> dict[str, bool]:
     aside = asyncio.to_thread  # the database's threads may all be waiting for it
     probes = {"database": db(_database), "redis": aside(_redis), "worker": db(_worker), "relay": aside(_relay)}
+    probes |= {"store": aside(_store), "memory": aside(_memory)}
     return dict(zip(probes, await asyncio.gather(*map(_passes, probes.values())), strict=True))
 
 
@@ -55,6 +57,14 @@ def _redis() -> bool:
 
 def _worker() -> bool:
     return Host.objects.filter(name=settings.ROOST_HOST_NAME, last_seen_at__gt=timezone.now() - WORKER_SILENCE).exists()
+
+
+def _store() -> bool:
+    return report.read(settings.LAYOUT).disk == report.Disk.OK
+
+
+def _memory() -> bool:
+    return not report.read(settings.LAYOUT).short_of_memory
 
 
 def _relay() -> bool:

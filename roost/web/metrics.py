@@ -15,6 +15,7 @@ from prometheus_client.core import GaugeMetricFamily
 from accounts import callers
 from common.db import db
 from common.errors import RoostError
+from machines.pressure.report import Disk
 from roost.web import health
 from roost.web.handlers import refusal
 from workspaces.hosts import backup_runs
@@ -58,6 +59,8 @@ def _from_database() -> Iterator[GaugeMetricFamily]:
     workspaces = Workspace.objects.exclude(state=State.DELETED)
     counts = workspaces.values_list("host__name", "runtime", "state").annotate(Count("id"))
     yield _gauge("workspaces", "Workspaces that exist", ["host", "runtime", "state"], counts)
+    held = workspaces.exclude(hold="").values_list("host__name", "hold").annotate(Count("id"))
+    yield _gauge("held_workspaces", "Workspaces that are kept still during a shortage", ["host", "hold"], held)
     oldest = dict(workspaces.filter(state__in=PASSING).values_list("state").annotate(Min("moved_at")))
     ages = [(str(state), (now - oldest.get(state, now)).total_seconds()) for state in sorted(PASSING)]
     yield _gauge("oldest_step_seconds", "How long a workspace has been in a passing state", ["state"], ages)
@@ -70,6 +73,9 @@ def _from_database() -> Iterator[GaugeMetricFamily]:
     for name, meaning, read in (
         ("silent_seconds", "Since its worker's last sign of life", lambda it: (now - it.last_seen_at).total_seconds()),
         ("free_bytes", "Free space under its store", lambda it: it.free_bytes),
+        ("disk_pressure", "0 with room, 1 while low, 2 while full", lambda it: list(Disk).index(it.disk_state)),
+        ("memory_pressure", "1 while it is short of memory", lambda it: it.short_of_memory),
+        ("available_memory_bytes", "The memory that guests can still take", lambda it: (it.available_mib or 0) * 2**20),
         ("memory_bytes", "Its memory", lambda it: it.memory_mib * 2**20),
         ("held_memory_bytes", "The memory promised to its guests", lambda it: it.held_mib * 2**20),
     ):

@@ -5,6 +5,7 @@ import secrets
 import shutil
 from pathlib import Path
 
+from machines import cgroups
 from machines.layout import Layout
 from roost.host.programs import tail
 
@@ -33,6 +34,7 @@ def mounts_under(folder):
 
 
 def remove(layout):
+    cgroups.remove_parent(layout)
     for folder in (layout.data_dir, layout.sockets):
         assert not mounts_under(folder), f"left mounted: {mounts_under(folder)}"
         if folder.exists():

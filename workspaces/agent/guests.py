@@ -29,6 +29,13 @@ T = TypeVar("T")
 RECONNECT_TIMEOUT_S = 30
 """How long a running workspace may stay out of reach, as while the relay restarts."""
 
+
+class Held(Unavailable):
+    """The workspace is kept still until its host has room again."""
+
+    code = "workspace_held"
+
+
 _ERRORS: dict[str, tuple[type[RoostError], str]] = {
     "ENOENT": (NotFound, "file_not_found"),
     "ESRCH": (NotFound, "not_found"),
@@ -50,6 +57,7 @@ _ERRORS: dict[str, tuple[type[RoostError], str]] = {
     "ETIMEDOUT": (Conflict, "timeout"),
     "EPROTO": (Unavailable, "agent_failed"),
     "internal": (Unavailable, "agent_failed"),
+    "held": (Held, Held.code),
     "lost": (Unavailable, "lost"),
     "conflict": (Conflict, "idempotency_conflict"),
     "id_reused": (Conflict, "idempotency_conflict"),
@@ -129,6 +137,8 @@ class Guest:
         while workspace.state != State.RUNNING:
             asked = await db(requests.wake, self.caller, workspace)
             workspace = await waiting.carried_out(asked)
+        if workspace.is_frozen:
+            raise Held(f"The workspace is held. {workspace.hold_reason}", retry_after_s=5)
         self.workspace = workspace
 
     async def reconnect(self, *, wake: bool = False) -> None:

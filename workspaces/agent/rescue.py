@@ -22,6 +22,7 @@ from common.connection_limit import ConnectionLimit
 from common.db import db
 from common.errors import Conflict, Unavailable
 from machines.errors import GuestUnreachable
+from machines.pressure.report import Disk
 from machines.relay.client import Agent
 from workspaces import access
 from workspaces.agent import calls, guests, idempotency
@@ -30,7 +31,7 @@ from workspaces.agent.replies import only_bytes
 from workspaces.hosts import placement
 from workspaces.lifecycle import waiting
 from workspaces.lifecycle.states import ASLEEP, OFF, State
-from workspaces.models import Workspace
+from workspaces.models import Host, Workspace
 
 START_READER = "workspaces.tasks.start_reader"
 MAX_PER_TEAM = 2
@@ -46,7 +47,10 @@ class ExportIn(Input):
 
 
 class Files(Guest):
-    """A guest that is only asked to describe, list, read and pack. Under a spent budget it is not woken."""
+    """A guest that is only asked to describe, list, read and pack.
+
+    Its disks are read instead if it is frozen, or cannot be woken for a spent budget or a full store.
+    """
 
     _reader_id = ""
 
@@ -56,7 +60,9 @@ class Files(Guest):
 
     async def wake(self) -> None:
         self._reader_id = ""
-        if self.workspace.state != State.RUNNING and await is_out_of_budget(self.workspace):
+        if self.workspace.is_frozen:
+            return await self._await_reader()
+        if self.workspace.state != State.RUNNING and await _cannot_wake(self.workspace):
             self.workspace = await waiting.settled(self.workspace)
             if self.workspace.state in _AT_REST:
                 return await self._await_reader()
@@ -79,7 +85,7 @@ class Files(Guest):
 
 class _Export(Files):
     async def wake(self) -> None:
-        if self.workspace.state not in _AT_REST:
+        if self.workspace.state not in _AT_REST and not self.workspace.is_frozen:
             message = f"The workspace is {self.workspace.state}. Download its files from it directly, or stop it first."
             raise Conflict(message, code="illegal_state")
         await self._await_reader()
@@ -87,6 +93,11 @@ class _Export(Files):
 
 async def is_out_of_budget(workspace: Workspace) -> bool:
     return await db(budgets.exhausted, workspace.team_id, workspace.key_id) is not None
+
+
+async def _cannot_wake(workspace: Workspace) -> bool:
+    is_full = Host.objects.filter(pk=workspace.host_id, disk_state=Disk.FULL).exists
+    return await is_out_of_budget(workspace) or await db(is_full)
 
 
 async def reach(caller: Caller, reference: UUID | str) -> Guest:
@@ -118,4 +129,5 @@ def _choose_reader(workspace: Workspace) -> str:
     if workspace.state == State.ARCHIVED and not volumes:  # any host can fetch it
         workspace.host = placement.best(placement.Need(), near=workspace.host_id, or_closed=True)
     placement.require_reachable(workspace.host)
-    return f"reader-{idempotency.digest(repr((workspace.id, workspace.run, workspace.revision, volumes)))}"
+    holds = workspace.events.filter(kind="held").count() if workspace.hold else 0  # it writes between two of them
+    return f"reader-{idempotency.digest(repr((workspace.id, workspace.run, workspace.revision, volumes, holds)))}"

@@ -9,6 +9,7 @@ from ninja import Field, Query, Router, Schema, Status
 from accounts.callers import ApiRequest
 from common.api import Input, Page, Paging, Text, page
 from common.errors import NotFound
+from machines.pressure.report import Disk
 from workspaces import access
 from workspaces.hosts import drains, membership
 from workspaces.models import Host
@@ -26,6 +27,8 @@ class HostOut(Schema):
     memory_mib: int
     held_mib: int
     free_bytes: int
+    disk_state: Disk = Field(description="While `low`, the workspaces that write most are held; while `full`, all")
+    short_of_memory: bool
     isolations: list[str]
     holds: dict[str, int] = Field(description="How many `workspaces` and `volumes`")
     address: str

@@ -15,6 +15,9 @@ from billing.locks import lock_named
 from common.db import db
 from common.errors import Invalid, Unavailable
 from common.prepared import Prepared
+from machines.cgroups import MIB
+from machines.pressure.report import Disk
+from machines.pressure.watcher import MEMORY_LOW_BYTES
 from machines.store import RESERVE_BYTES
 from workspaces.lifecycle.states import AWAKE, Memory, State
 from workspaces.models import Host, Workspace
@@ -23,7 +26,7 @@ T = TypeVar("T")
 
 OVERCOMMIT = 8
 """Guests take memory only as they touch it, so by default a host promises this many times what it has."""
-RESERVE_MIB = 512
+RESERVE_MIB = MEMORY_LOW_BYTES // MIB
 """With less than this really free, nothing more starts, whatever has been promised."""
 RETRY_AFTER_S = 5
 
@@ -55,19 +58,22 @@ def promised(host: Host) -> dict[str, Any]:
 
 
 def is_pressed(host: Host) -> bool:
-    return host.available_mib is not None and host.available_mib < RESERVE_MIB
+    return host.short_of_memory or (host.available_mib is not None and host.available_mib < RESERVE_MIB)
 
 
 def free_mib(host: Host) -> int:
     return 0 if is_pressed(host) else max(limit_mib(host) - promised(host)["memory_mib"], 0)
 
 
-def require_room(host: Host, memory_mib: int) -> None:
-    """Refuse if the host cannot promise this much more memory.
+def require_room(host: Host, memory_mib: int, at_once_mib: int = 0) -> None:
+    """Refuse a guest that the host has no memory for. `at_once_mib` of it will be touched as it starts.
 
-    Holds the host's lock until the transaction ends. Take it after the team's.
+    This holds the host's lock until the transaction ends. Take it after the team's.
     """
     lock_named(f"host {host.id}")
+    if at_once_mib and at_once_mib > (host.available_mib or 0) - RESERVE_MIB:
+        message = "The host is short of memory. The workspace resumes by itself when there is room."
+        raise HostFull(message, retry_after_s=RETRY_AFTER_S)
     if memory_mib > (free := free_mib(host)):
         raise HostFull(
             f"The host is full: this needs {memory_mib} MiB of memory, and {free} are left. "
@@ -110,5 +116,15 @@ def require_fits(host: Host, cpu: int, memory_mib: int) -> None:
 
 def require_disk_room(host: Host) -> None:
     if host.free_bytes < 2 * RESERVE_BYTES:
-        message = "The host's disk is nearly full. Delete something, or ask the operator to free space."
-        raise Unavailable(message, code="host_disk_full", retry_after_s=60)
+        raise _disk_full()
+
+
+def require_writable(host: Host) -> None:
+    """Refuse to start a guest on a store that is full. While it is only low, one may start, to delete files."""
+    if host.disk_state == Disk.FULL:
+        raise _disk_full()
+
+
+def _disk_full() -> Unavailable:
+    message = "The host's disk is nearly full. Delete something, or ask the operator to free space."
+    return Unavailable(message, code="host_disk_full", retry_after_s=60)

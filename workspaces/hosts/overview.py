@@ -30,10 +30,12 @@ def _load(host: Host, forbidden: set[str]) -> dict[str, Any]:
     awake = Q(state__in=AWAKE)
     load = Workspace.objects.filter(PRESENT, host=host).aggregate(
         awake=Count("id", filter=awake),
+        held=Count("id", filter=~Q(hold="")),
         cpu_held=Sum("cpu", filter=awake, default=0),
         memory_held_mib=Sum("memory_mib", filter=awake | Q(memory=Memory.RESIDENT), default=0),
     )
     runtimes = [
         facts | {"name": name, "forbidden": facts["isolation"] in forbidden} for name, facts in host.runtimes.items()
     ]
-    return vars(host) | load | {"online": timezone.now() - host.last_seen_at < SILENT_AFTER, "runtimes": runtimes}
+    online = timezone.now() - host.last_seen_at < SILENT_AFTER
+    return vars(host) | load | {"online": online, "runtimes": runtimes, "shortages": host.shortages}

@@ -62,7 +62,7 @@ def best(need: Need, *, near: UUID | None = None, or_closed: bool = False) -> Ho
     has_origin = Exists(Copy.objects.filter(host=OuterRef("pk"), path=need.origin))
     score += Case(When(has_origin, COPY_BONUS), default=0.0)
     limit_mib = Coalesce("memory_limit_mib", F("memory_mib") * capacity.OVERCOMMIT)
-    pressed = Q(available_mib__lt=capacity.RESERVE_MIB) | Q(free_bytes__lt=2 * RESERVE_BYTES)
+    pressed = Q(short_of_memory=True) | Q(available_mib__lt=capacity.RESERVE_MIB) | Q(free_bytes__lt=2 * RESERVE_BYTES)
     ranked = _working().order_by(
         _first(OPEN),
         _first(Q(cpu__gte=need.cpu, memory_mib__gte=need.memory_mib)),

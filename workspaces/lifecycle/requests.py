@@ -61,8 +61,9 @@ def run(change: Change, reason: str = "") -> None:
     moves.require_reachable(change)
     if workspace.wanted != State.RUNNING:
         offers.require_allowed(workspace)
+        capacity.require_writable(workspace.host)
         if workspace.state not in AWAKE and workspace.memory != Memory.RESIDENT:
-            capacity.require_room(workspace.host, workspace.memory_mib)
+            capacity.require_room(workspace.host, workspace.memory_mib, at_once_mib=workspace.awaits_mib)
     budgets.refuse_if_spent(workspace.team_id, workspace.key_id)
     keep(change)
     change.want(State.RUNNING, reason)

@@ -2,6 +2,8 @@
 
 from django.db import models
 
+from machines.pressure.report import Hold
+
 
 class State(models.TextChoices):
     STARTING = "starting"
@@ -78,6 +80,14 @@ AWAKE = frozenset({State.STARTING, State.RUNNING, State.SUSPENDING, State.RESUMI
 ASLEEP = frozenset({State.SUSPENDED, State.STOPPED})
 OFF = frozenset({State.STOPPED, State.FAILED})
 GONE = frozenset({State.DELETING, State.DELETED})
+
+_UNTIL = "It goes on by itself when there is room, and its CPU is not billed meanwhile."
+HOLD_REASONS: dict[str, str] = {
+    Hold.PAUSED: f"Its host is short of disk space, so it is paused. Its files can be read and deleted. {_UNTIL}",
+    Hold.FROZEN: f"Its host is short of disk space, so it is frozen. To delete files, stop and start it. {_UNTIL}",
+    Hold.MEMORY: f"It grew while its host was short of memory, so it is frozen. {_UNTIL}",
+}
+"""Why a workspace that is running is held still."""
 
 ARCHIVE_FAILED = "The archive failed, and its files are where they were."
 """How the reason begins when a workspace has turned back on its way to or from the archive."""

@@ -53,6 +53,7 @@ class Change:
         if self.workspace.state not in GONE:
             clocks.on_wish(self.workspace, state, asked=asked)
             self.workspace.wanted, self.workspace.only_if_idle = state, only_if_idle
+            self.workspace.awaits_mib = 0
             self._set_out(reason)
 
     def restart(self, reason: str) -> None:
@@ -116,7 +117,7 @@ class Change:
             workspace.destination = None
             workspace.expires_at, workspace.env, workspace.services = None, {}, []
             workspace.delete_at = None
-        workspace.state, workspace.reason, workspace.memory = state, reason, memory
+        workspace.state, workspace.reason, workspace.memory, workspace.hold = state, reason, memory, ""
         self.begin()
 
     def begin(self) -> None:
@@ -190,7 +191,7 @@ class Change:
         running = workspace.state == State.RUNNING
         metering.set_usage(
             workspace.subject,
-            vcpu=workspace.cpu * running,
+            vcpu=workspace.cpu * (running and not workspace.hold),
             memory_mib=workspace.memory_mib * (running or workspace.memory == Memory.RESIDENT),
             storage_gib=workspace.disk_gib * (workspace.state not in GONE),
             suspended=workspace.state == State.SUSPENDED,

@@ -3,6 +3,7 @@ import uuid
 from django.db import models
 from django.utils import timezone
 
+from machines.pressure.report import Disk
 from machines.runtimes.table import Capabilities
 
 OPEN = models.Q(cordoned=False, lost_at=None, revoked_at=None)
@@ -19,6 +20,8 @@ class Host(models.Model):
     free_bytes = models.BigIntegerField(default=0)
     used_bytes = models.BigIntegerField(default=0, help_text="Of the file system that its store is on")
     available_mib = models.PositiveIntegerField(null=True, help_text="Memory that is really free")
+    disk_state = models.CharField(max_length=10, default=Disk.OK.value, help_text="`ok`, `low` or `full`")
+    short_of_memory = models.BooleanField(default=False)
     memory_limit_mib = models.PositiveIntegerField(null=True, blank=True, help_text="The most that it promises")
     keeps_spares = models.BooleanField(default=True, help_text="Off from a shutdown until the next start")
     runtimes = models.JSONField(default=dict, help_text="By name: available, isolation, detail and capabilities")
@@ -44,6 +47,12 @@ class Host(models.Model):
     def state(self) -> str:
         facts = {"revoked": self.revoked_at, "lost": self.lost_at, "draining": self.draining, "cordoned": self.cordoned}
         return next((state for state, holds in facts.items() if holds), "open")
+
+    @property
+    def shortages(self) -> list[str]:
+        """What it is short of, in words for an admin."""
+        disk = [] if self.disk_state == Disk.OK else [f"Disk {self.disk_state}"]
+        return [*disk, "Memory low"] if self.short_of_memory else disk
 
     def capabilities(self, runtime: str) -> Capabilities:
         return Capabilities(**self.runtimes[runtime]["capabilities"])

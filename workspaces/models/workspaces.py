@@ -9,8 +9,9 @@ from django.db.models import F, Q
 from django.db.models.functions import Lower
 from django.utils import timezone
 
+from machines.pressure.report import Hold
 from machines.runtimes.table import Capabilities
-from workspaces.lifecycle.states import ASLEEP, AWAKE, GONE, PASSING, Memory, State
+from workspaces.lifecycle.states import ASLEEP, AWAKE, GONE, HOLD_REASONS, PASSING, Memory, State
 from workspaces.models.owned import Owned
 
 HARDWARE = ("cpu", "memory_mib", "disk_gib", "max_processes", "disk_io_mibps", "read_only_root", "scratch_mib")
@@ -68,6 +69,8 @@ class Workspace(Owned):
     reason = models.TextField(blank=True, help_text="Why it is in this state, where that is not plain")
     memory_lost = models.TextField(blank=True, help_text="Why it last booted from its disks unasked")
     change_error = models.TextField(blank=True, help_text="Why the last revision could not be applied whole")
+    hold = models.CharField(max_length=10, blank=True, help_text="How its host keeps it still during a shortage")
+    awaits_mib = models.PositiveIntegerField(default=0, help_text="What it held when it was suspended to make room")
     must_restart = models.BooleanField(default=False)
     only_if_idle = models.BooleanField(default=False, help_text="The suspend yields to work that has just begun")
     run = models.PositiveIntegerField(default=0, help_text="Counts moves, so that a late step cannot report")
@@ -119,6 +122,15 @@ class Workspace(Owned):
     @property
     def capabilities(self) -> Capabilities:
         return self.host.capabilities(self.runtime)
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether it is held in a way that keeps its agent from answering too."""
+        return self.hold in (Hold.FROZEN, Hold.MEMORY)
+
+    @property
+    def hold_reason(self) -> str:
+        return HOLD_REASONS.get(self.hold, "")
 
     @property
     def hostname(self) -> str:

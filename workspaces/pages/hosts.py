@@ -24,7 +24,8 @@ class HostPanel(Panel):
 
     @admin.display(description="state")
     def status(self, host: Host) -> str:
-        return badge("Drain stopped", "danger") if host.drain_error else badge(host.state.title(), _TONES[host.state])
+        state = badge("Drain stopped", "danger") if host.drain_error else badge(host.state.title(), _TONES[host.state])
+        return format_html_join(" ", "{}", [[state], *([badge(each, "danger")] for each in host.shortages)])
 
     @admin.display(description="load", ordering="load")
     def cpus(self, host: Host) -> str:

@@ -10,7 +10,8 @@ from django.utils import timezone
 
 from accounts import audit
 from common.sweeps import guarded
-from machines import linux, store
+from machines import cgroups, linux, store
+from machines.pressure.report import Report
 from machines.runtimes.base import Status
 from workspaces.hosts import loss
 from workspaces.lifecycle.states import AWAKE, Memory, State
@@ -19,7 +20,7 @@ from workspaces.models import Host, Workspace
 from workspaces.worker.machine import status_of
 
 
-def beat(host: Host) -> None:
+def beat(host: Host, pressure: Report) -> None:
     now, here = timezone.now(), Workspace.objects.filter(host=host)
     holding = here.filter(Q(state__in=AWAKE) | Q(state=State.SUSPENDED, memory=Memory.RESIDENT))
     arriving = Workspace.objects.filter(destination=host, wanted=State.RUNNING)
@@ -30,7 +31,9 @@ def beat(host: Host) -> None:
         steady_since=host.steady_since if now - host.last_seen_at < loss.lost_after() / 2 else now,
         free_bytes=store.free_bytes(settings.LAYOUT),
         used_bytes=shutil.disk_usage(settings.LAYOUT.store).used,
-        available_mib=linux.available_mib(),
+        available_mib=cgroups.available_bytes(settings.LAYOUT, linux.memory_info()["MemAvailable"]) // cgroups.MIB,
+        disk_state=pressure.disk,
+        short_of_memory=pressure.short_of_memory,
         load=os.getloadavg()[0],
         held_mib=(holding | arriving | arrived).aggregate(mib=Sum("memory_mib", default=0))["mib"],
     )

@@ -8,7 +8,9 @@ from typing import Any
 from django.conf import settings
 
 from machines import runtimes
+from machines.cgroups import Cgroup
 from machines.errors import GuestUnreachable
+from machines.pressure import report
 from machines.runtimes.base import Mount, Runtime, Spec, Status
 from workspaces import network
 from workspaces.agent.guests import RECONNECT_TIMEOUT_S, agent_of
@@ -23,6 +25,11 @@ def runtime_of(workspace: Workspace) -> Runtime:
 
 def status_of(workspace: Workspace) -> Status:
     return runtime_of(workspace).status(str(workspace.id))
+
+
+def is_frozen(workspace: Workspace) -> bool:
+    """Whether a running guest is frozen whole for a shortage, so that its agent cannot answer."""
+    return Cgroup(settings.LAYOUT, str(workspace.id)).is_held()
 
 
 def mount_of(attachment: Attachment) -> Mount:
@@ -50,6 +57,7 @@ def setup_of(workspace: Workspace, secret_variables: dict[str, str]) -> dict[str
         "memory_mib": workspace.memory_mib,
         "max_processes": workspace.max_processes,
         "services": workspace.services,
+        "held": str(workspace.id) in report.read(settings.LAYOUT).holds,
         "entropy": secrets.token_hex(64),
         "time": time.time(),
     }

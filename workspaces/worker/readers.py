@@ -77,7 +77,9 @@ def _serve(workspace: Workspace, volumes: dict[str, Path], reader_id: str) -> No
 
 def _fill(copy: IO[bytes], workspace: Workspace, file: Path, *, from_archive: bool) -> None:
     if from_archive:
-        background.load_file(settings.ROOST_ARCHIVE_URL, workspace.archive_key, file.name, copy.fileno())
+        background.load_file(
+            settings.LAYOUT, settings.ROOST_ARCHIVE_URL, workspace.archive_key, file.name, copy.fileno()
+        )
         return
     with leased(workspace.id, wait=True):
         rescue.reflink(file, copy, mounted=status_of(workspace) in (Status.RESIDENT, Status.RUNNING))

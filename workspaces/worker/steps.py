@@ -25,7 +25,7 @@ from workspaces.snapshots import undo
 from workspaces.volumes import volumes
 from workspaces.worker import archive_steps, revisions, snapshot_steps, starts, transfers, unpacking
 from workspaces.worker.lease import leased
-from workspaces.worker.machine import runtime_of, set_up, spec_of, status_of
+from workspaces.worker.machine import is_frozen, runtime_of, set_up, spec_of, status_of
 from workspaces.worker.mounts import Mounts
 from workspaces.worker.reports import reporting
 
@@ -119,7 +119,7 @@ def _start(workspace: Workspace) -> None:
 
 def _suspend(workspace: Workspace) -> None:
     runtime, refusal = runtime_of(workspace), None
-    if status_of(workspace) == Status.RUNNING:
+    if status_of(workspace) == Status.RUNNING and not is_frozen(workspace):
         if workspace.applied_revision < workspace.revision:
             with suppress(GuestUnreachable):
                 refusal = revisions.apply(workspace, Mounts(workspace))
@@ -132,8 +132,11 @@ def _suspend(workspace: Workspace) -> None:
         memory = Memory(runtime.suspend(spec))
     except MachineError as error:
         if (status := status_of(workspace)) == Status.RUNNING:
-            set_up(workspace)
+            if not (frozen := is_frozen(workspace)):
+                set_up(workspace)
             with reporting(workspace) as change:
+                if frozen:  # it may have been quiesced, and can only be told otherwise once it is let go
+                    change.revise()
                 _keep_running(change, f"Could not suspend. {error}")
             return
         if status != Status.OFF:

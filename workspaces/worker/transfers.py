@@ -36,7 +36,7 @@ def save(key: str, source: Path) -> None:
 
 def load(key: str, target: Path) -> None:
     connection.close()
-    background.load(settings.ROOST_ARCHIVE_URL, key, target)
+    background.load(settings.LAYOUT, settings.ROOST_ARCHIVE_URL, key, target)
 
 
 def require_archive(row: Owned) -> None:

@@ -19,6 +19,7 @@ from common.celery import wake
 from common.sweeps import guarded
 from machines import runtimes
 from machines.errors import MachineError, PlatformFault
+from machines.pressure import report
 from machines.runtimes.base import Status
 from workspaces import network
 from workspaces.agent import metrics
@@ -30,7 +31,18 @@ from workspaces.models.snapshots import UNUSED
 from workspaces.models.workspaces import PENDING
 from workspaces.snapshots import records
 from workspaces.volumes import volumes
-from workspaces.worker import heartbeat, idleness, images, orphans, replication, seeds, setup, spares, stray_files
+from workspaces.worker import (
+    heartbeat,
+    idleness,
+    images,
+    orphans,
+    pressure,
+    replication,
+    seeds,
+    setup,
+    spares,
+    stray_files,
+)
 from workspaces.worker.lease import leased
 from workspaces.worker.machine import runtime_of, status_of
 
@@ -43,7 +55,7 @@ _CRASHED = "The workspace ended unexpectedly, and boots again from its disks."
 _LIVE = Q(state=State.RUNNING) | Q(state=State.SUSPENDED, memory=Memory.RESIDENT)
 _WATCHED = (
     *("team", "host", "runtime", "cpu", "memory_mib"),
-    *("state", "reason", "run", "moved_at", "idle_timeout_s", "setting_up"),
+    *("state", "reason", "run", "moved_at", "idle_timeout_s", "setting_up", "hold"),
 )
 
 _Jobs = dict[tuple[Any, ...], Callable[[], float]]
@@ -73,6 +85,7 @@ class Watch:
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="watch", daemon=True).start()
+        threading.Thread(target=_balance_memory, name="memory", daemon=True).start()
         for name in runtimes.NAMES:
             threading.Thread(
                 target=runtimes.runtime(settings.LAYOUT, name).watch_guests, name=name, daemon=True
@@ -89,7 +102,7 @@ class Watch:
             time.sleep(EVERY_S)
 
     def _look(self, host: Host) -> None:
-        here = Workspace.objects.filter(host=host)
+        here, found = Workspace.objects.filter(host=host), report.read(settings.LAYOUT)
         jobs: _Jobs = {("network",): _sweep_network}
         jobs |= {("builds",): images.resume, ("images",): images.tidy, ("spares",): spares.refill}
         jobs |= {("stray guests",): orphans.end_guests, ("stray files",): stray_files.sweep}
@@ -99,9 +112,10 @@ class Watch:
                 if status_of(workspace) == Status.OFF:
                     _record_crash(workspace, host)
                 elif workspace.state == State.RUNNING:
-                    jobs |= _jobs_for(workspace)
+                    pressure.record_hold(workspace, hold := found.holds.get(str(workspace.id), ""))
+                    jobs |= {} if hold else _jobs_for(workspace)
         self._run_when_due(jobs)
-        heartbeat.beat(host)
+        heartbeat.beat(host, found)
         for task, rows in (
             (transitions.ADVANCE, here.filter(PENDING, moved_at__lt=timezone.now() - timedelta(seconds=EVERY_S))),
             (volumes.ADVANCE_VOLUME, Volume.objects.filter(host=host, state__in=Volume.PASSING)),
@@ -127,6 +141,7 @@ def _jobs_for(workspace: Workspace) -> _Jobs:
     running_s = (timezone.now() - workspace.moved_at).total_seconds()
     if running_s > metrics.FIRST_AFTER_S:  # one that has only just started needs its CPU for a first command
         jobs["metrics", workspace.id, workspace.run] = partial(_sample, workspace)
+        jobs["disks", workspace.id, workspace.run] = partial(pressure.mend_disks, workspace)
     if workspace.setting_up:
         jobs["setup", workspace.id, workspace.run] = partial(setup.follow, workspace)
     elif 0 < (timeout_s := workspace.idle_timeout_s) <= running_s:
@@ -147,6 +162,12 @@ def _next_turn(job: Callable[[], float]) -> float:
     finally:
         connection.close()
     return time.monotonic() + wait_s
+
+
+def _balance_memory() -> None:
+    """Repeat this job in a thread of its own, since guests that answer slowly may hold all the shared ones."""
+    while True:
+        time.sleep(max(_next_turn(pressure.balance_memory) - time.monotonic(), 0))
 
 
 def _sweep_network() -> float:

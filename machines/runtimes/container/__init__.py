@@ -75,7 +75,7 @@ class Container(OciRuntime):
         sysfs = namespace.subfolder("sys")
         linux.mount("sysfs", sysfs, "sysfs", linux.MS_NOSUID | linux.MS_NODEV | linux.MS_NOEXEC)
 
-        described = config.common(spec, self.name, root, mounted.tools, self._cgroup(spec.id).name)
+        described = config.common(spec, self.name, root, mounted.tools, self._cgroup(spec.id).path)
         del described["process"]["rlimits"]
         next(each for each in described["mounts"] if each["type"] == "devpts")["options"] += (f"max={_MAX_PTYS}",)
         described["mounts"] += [

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from machines import artifacts, shell, store
 from machines.cgroups import Limits
-from machines.errors import MachineError
+from machines.errors import MachineError, NoRoomError
 from machines.runtimes.base import Availability, Spec, Status
 from machines.runtimes.gvisor import checkpoint, processes, timer_slack
 from machines.runtimes.oci import GUEST, Mounted, OciRuntime, config
@@ -48,12 +48,12 @@ class GVisor(OciRuntime):
         status = self.status(spec.id)
         if status == Status.SAVED:
             return status
-        if status == Status.RUNNING:
-            store.require_room_for_memory(self.layout, self.usage(spec.id).memory_bytes)
         if status != Status.OFF:
             try:
                 self._save(spec)
             except (MachineError, OSError) as error:
+                if isinstance(error, NoRoomError) and status == Status.RUNNING:
+                    raise
                 logger.warning("Freezing %s in place: %s", spec.id, error)
                 checkpoint.discard(self.layout.machine(spec.id))
             else:
@@ -85,13 +85,19 @@ class GVisor(OciRuntime):
         return checkpoint.exists(folder)
 
     def _save(self, spec: Spec) -> None:
+        with (
+            store.claiming(self.layout, self.usage(spec.id).memory_bytes, "its memory"),
+            self._cgroup(spec.id).exempt(),
+        ):
+            self._checkpoint(spec)
+
+    def _checkpoint(self, spec: Spec) -> None:
         """Pause the guest and write its memory to its folder.
 
         Left to itself, runsc ends the sandbox even when saving fails, so it is told to leave it running. The pause
         keeps the disks as the saved memory knows them.
         """
         folder, cgroup = self.layout.machine(spec.id), self._cgroup(spec.id)
-        cgroup.thaw()
         self._pause_note(spec.id).touch()
         self._set_paused(spec.id, True)
         if processes.holds_deleted_files(cgroup.pids()):
@@ -154,7 +160,7 @@ class GVisor(OciRuntime):
         if namespace.resolve("/etc/sudoers"):
             # Ahead of the image's own in every usual PATH. A mount over that one would break its package's upgrades.
             namespace.link("/usr/local/bin/sudo", f"{TOOLS}/sudo/sudo")
-        described = config.common(spec, self.name, namespace.root, mounted.tools, self._cgroup(spec.id).name)
+        described = config.common(spec, self.name, namespace.root, mounted.tools, self._cgroup(spec.id).path)
         # Unless /tmp is a mount, runsc lays a file system in memory over it whenever it is empty.
         read_only = {"/tmp": False} if namespace.resolve("/tmp") == "/tmp" else {}
         read_only |= {path: disk.read_only for path, disk in mounted.mounts.items()}

@@ -76,7 +76,7 @@ class MicroVM(Runtime):
         folder, qemu = self.layout.machine(spec.id), Qemu(self.layout, spec.id)
         if not (folder / SAVED).exists():
             guest = self._running_guest(spec)
-            with qemu.monitor() as monitor:
+            with self._saving(spec), qemu.monitor() as monitor:
                 try:
                     self._save(spec, guest, monitor)
                 except (MachineError, OSError) as error:
@@ -88,6 +88,7 @@ class MicroVM(Runtime):
     def stop(self, spec: Spec) -> None:
         folder, qemu = self.layout.machine(spec.id), Qemu(self.layout, spec.id)
         if qemu.alive() and not (folder / SAVED).exists():
+            qemu.cgroup.thaw()  # if it is held, it has yet to write out its cache
             with suppress(MachineError):  # a guest that does not answer can only be cut off
                 with qemu.monitor() as monitor:
                     monitor.call("cont")  # in case a suspend was interrupted
@@ -130,7 +131,7 @@ class MicroVM(Runtime):
         QEMU runs on from the image that it has mapped, and its next save writes the same pages again, and more.
         """
         folder, guest = self.layout.machine(spec.id), self._running_guest(spec)
-        with _host_errors(), Qemu(self.layout, spec.id).monitor() as monitor:
+        with _host_errors(), self._saving(spec), Qemu(self.layout, spec.id).monitor() as monitor:
             try:
                 self._save(spec, guest, monitor)
                 yield
@@ -142,6 +143,13 @@ class MicroVM(Runtime):
 
     def flush(self, spec: Spec) -> None:
         Agent(self.layout, spec.id).call_retrying("sync", None, Qemu(self.layout, spec.id).alive)
+
+    def mend_disks(self, machine_id: str) -> bool:
+        with Qemu(self.layout, machine_id).monitor() as monitor:
+            # QEMU serves one caller at a time, so no save can finish between the two.
+            if monitor.state() == "io-error" and not (self.layout.machine(machine_id) / SAVED).exists():
+                monitor.call("cont")
+        return True
 
     def apply_mounts(self, spec: Spec) -> None:
         with self._volumes(spec) as attached:
@@ -244,9 +252,14 @@ class MicroVM(Runtime):
             args = {"size_bytes": size_bytes, "scratch": volumes.SCRATCH_TARGET if spec.read_only_root else None}
             agent.call_blocking("disks.root", args, timeout_s=volumes.TIMEOUT_S)
 
+    @contextmanager
+    def _saving(self, spec: Spec) -> Iterator[None]:
+        cgroup = Qemu(self.layout, spec.id).cgroup
+        with store.claiming(self.layout, self.usage(spec.id).memory_bytes, "its memory"), cgroup.exempt():
+            yield
+
     def _save(self, spec: Spec, guest: Guest, monitor: Monitor) -> None:
         folder = self.layout.machine(spec.id)
-        store.require_room_for_memory(self.layout, self.usage(spec.id).memory_bytes)
         present = drives.plugged(monitor)
         plugs = {path: plug for path, plug in guest.plugs.items() if drives.name_of(plug.target) in present}
         if plugs != guest.plugs:  # an attach or a detach was interrupted

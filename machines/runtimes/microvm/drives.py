@@ -59,8 +59,8 @@ class Drive:
         }
 
     def device(self) -> dict[str, Any]:
-        # By default a full store would pause the guest, out of its owner's reach.
-        common = {"id": f"{self.name}-device", "drive": self.name, "werror": "report"}
+        # A write that fails pauses the guest, and is made again when it goes on. So the guest never sees a full store.
+        common = {"id": f"{self.name}-device", "drive": self.name, "werror": "stop"}
         if self.target is None:
             return {"driver": "virtio-blk-device"} | common
         return {"driver": "scsi-hd", "bus": "scsi.0", "scsi-id": self.target, "lun": 0} | common

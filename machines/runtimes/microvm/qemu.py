@@ -29,8 +29,12 @@ _THREADS = 256
 _TOOLS_FDSET = drives.MAX_TARGET + 2
 _LOAD_TIMEOUT_S = 120
 _OUTPUT_BYTES, _REPORTED_CHARACTERS = 64 * 1024, 1500
-# Joins the cgroup before anything else runs, then leaves the caller's session and family.
-_DETACH = 'while [ "$1" != -- ]; do echo 0 >"$1" || exit; shift; done; shift; exec setsid --fork "$@"'
+# Joins the cgroup before anything else runs, then leaves the caller's session and family. Should the host's memory run
+# out after all, the kernel ends a guest before any of Roost's own processes.
+_DETACH = (
+    'while [ "$1" != -- ]; do echo 0 >"$1" || exit; shift; done; shift; '
+    'echo 1000 >/proc/self/oom_score_adj; exec setsid --fork "$@"'
+)
 
 
 class StateRefusedError(MachineError):

@@ -16,7 +16,7 @@ from machines.relay.client import Agent
 from machines.runtimes.base import Availability, Runtime, Spec, Started, Status, Usage, machine_files
 from machines.runtimes.oci import stream
 from machines.runtimes.oci.config import Config
-from machines.runtimes.oci.mount_namespace import Disk, MountNamespace, in_mount_namespace
+from machines.runtimes.oci.mount_namespace import Disk, MountNamespace, has_failed, in_mount_namespace
 
 RECORD = "guest.json"
 """How the guest was booted. It exists from a boot until the next stop."""
@@ -106,7 +106,7 @@ class OciRuntime(Runtime):
 
     def stop(self, spec: Spec) -> None:
         folder = self.layout.machine(spec.id)
-        if self.status(spec.id) == Status.RUNNING:
+        if self.status(spec.id) == Status.RUNNING and not self._cgroup(spec.id).is_held():
             with suppress(MachineError):  # a courtesy to its processes: their files are in the host's cache already
                 Agent(self.layout, spec.id).call_blocking("shutdown", timeout_s=_SHUTDOWN_TIMEOUT_S)
         self._release(spec.id)
@@ -127,7 +127,9 @@ class OciRuntime(Runtime):
         cgroup = self._cgroup(machine_id)
         if not cgroup.pids():
             return Status.OFF
-        return Status.RESIDENT if cgroup.is_frozen() else Status.RUNNING
+        # A hold is thawed before its note goes, so the second look sees one that ends in between.
+        suspended = cgroup.is_frozen() and not cgroup.is_held() and cgroup.is_frozen()
+        return Status.RESIDENT if suspended else Status.RUNNING
 
     def usage(self, machine_id: str) -> Usage:
         cgroup = self._cgroup(machine_id)
@@ -156,6 +158,9 @@ class OciRuntime(Runtime):
     def flush(self, spec: Spec) -> None:
         Agent(self.layout, spec.id).call_retrying("sync", None, lambda: self.status(spec.id) == Status.RUNNING)
         self._flush(spec)
+
+    def mend_disks(self, machine_id: str) -> bool:
+        return not any(map(has_failed, self._cgroup(machine_id).devices()))
 
     def _hold(self, spec: Spec) -> None:
         self._cgroup(spec.id).freeze()

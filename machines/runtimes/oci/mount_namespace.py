@@ -29,6 +29,12 @@ _NEEDED_FIRST = (
     *("/lib/x86_64-linux-gnu/libc.so.6", "/lib/x86_64-linux-gnu/libtinfo.so.6"),
 )
 _READ_AHEAD_BYTES = 4 * 2**20
+_WRITING_OPTIONS = "discard,noinit_itable,data_err=abort"
+"""`discard` gives the blocks of deleted files back to the store, where inode tables already read as zeros. With
+`data_err=abort`, nothing is committed after a failed write, which gVisor would not report.
+"""
+_FAILED = {"ro", "emergency_ro", "shutdown"}
+"""How one kernel or another lists a file system that takes no more writes."""
 
 T = TypeVar("T")
 
@@ -59,6 +65,33 @@ def in_mount_namespace(layout: Layout, work: Callable[["MountNamespace"], T]) ->
             return thread.submit(copy_context().run, enter).result()
         except OSError as error:
             raise MachineError(f"The host could not set up the workspace's disks: {error}") from error
+
+
+def flush_devices(layout: Layout, devices: list[int]) -> None:
+    """Write out the disks that a guest has mounted for writing, given their device numbers."""
+
+    def flush_each(namespace: MountNamespace) -> None:
+        for device in filter(_is_writable, devices):
+            namespace.flush_device(Path("/dev") / _in_sysfs(device).name)
+
+    if devices:
+        in_mount_namespace(layout, flush_each)
+
+
+def has_failed(device: int) -> bool:
+    """Whether the file system on a writable device has turned read-only, as it does when a write fails."""
+    with suppress(FileNotFoundError):  # it has been unmounted
+        options = Path(f"/proc/fs/ext4/{_in_sysfs(device).name}/options").read_text().split()
+        return _is_writable(device) and not _FAILED.isdisjoint(options)
+    return False
+
+
+def _in_sysfs(device: int) -> Path:
+    return Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}").resolve()
+
+
+def _is_writable(device: int) -> bool:
+    return (_in_sysfs(device) / "ro").read_text().strip() == "0"
 
 
 class MountNamespace:
@@ -178,14 +211,17 @@ class MountNamespace:
         if disk.read_only:
             disks.replay_journal(disk.file)
         with loop.attached(disk.file, read_only=disk.read_only) as device:
-            # `discard` gives the blocks of deleted files back to the store, where inode tables already read as zeros.
-            linux.mount(device, target, "ext4", flags, "" if disk.read_only else "discard,noinit_itable")
+            linux.mount(device, target, "ext4", flags, "" if disk.read_only else _WRITING_OPTIONS)
             self.devices.append(device.stat().st_rdev)
 
     def flush(self, file: Path) -> None:
-        """Write out a disk that a guest has mounted. A second mount of its device shares the first one's cache."""
+        """Write out a disk that a guest has mounted."""
         with loop.held(file) as device:
             if device:
-                linux.mount(device, self.root, "ext4", linux.MS_NODEV | linux.MS_NOSUID)
-                linux.syncfs(self.root)
-                linux.umount(self.root)
+                self.flush_device(device)
+
+    def flush_device(self, device: Path) -> None:
+        """Write out a mounted device. A second mount of it shares the first one's cache."""
+        linux.mount(device, self.root, "ext4", linux.MS_NODEV | linux.MS_NOSUID)
+        linux.syncfs(self.root)
+        linux.umount(self.root)

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from machines.archive import ArchiveError, background
+from machines.layout import Layout
 from roost.host.programs import CODE
 
 
@@ -17,14 +18,15 @@ def own_code(monkeypatch):
 
 def test_a_file_goes_there_and_back_and_a_failure_keeps_its_message(tmp_path):
     (tmp_path / "file").write_bytes(content := os.urandom(100_000))
+    (layout := Layout(tmp_path)).store.mkdir()
     background.save(url := str(tmp_path / "store"), "volumes/a", tmp_path / "file")
-    background.load(url, "volumes/a", tmp_path / "copy")
+    background.load(layout, url, "volumes/a", tmp_path / "copy")
     assert (tmp_path / "copy").read_bytes() == content
     with (tmp_path / "open").open("w+b") as opened:
-        background.load_file(url, "volumes/a", "file", opened.fileno())
+        background.load_file(layout, url, "volumes/a", "file", opened.fileno())
         assert opened.read() == content
     with pytest.raises(ArchiveError, match="The archive store lacks volumes/b"):
-        background.load(url, "volumes/b", tmp_path / "other")
+        background.load(layout, url, "volumes/b", tmp_path / "other")
 
 
 def test_a_module_runs_at_the_lowest_priority_from_its_first_line(tmp_path):

@@ -79,3 +79,13 @@ def test_a_strange_manifest_is_refused(bucket, source, tmp_path, change, complai
 def test_an_unknown_kind_of_store_is_refused():
     with pytest.raises(archive.ArchiveError, match="ROOST_ARCHIVE_URL must be"):
         archive.bucket("archive")
+
+
+def test_neither_saving_nor_loading_takes_the_last_of_a_disk(source, tmp_path):
+    folder = str(tmp_path / "archive")
+    with pytest.raises(archive.ArchiveError, match="No space left"):
+        archive.save(archive.bucket(folder, leaves_bytes=2**60), "key", source)
+    archive.save(archive.bucket(folder), "key", source)
+    with pytest.raises(archive.ArchiveError, match="no room"):
+        archive.load(archive.bucket(folder), "key", tmp_path / "target", has_room=lambda: False)
+    assert not (tmp_path / "target").exists()

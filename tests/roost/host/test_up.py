@@ -16,7 +16,7 @@ from roost.host import environment
 from tests.support import eventually, run, scratch, temporary_workspace
 from tests.support.stack import Stack, free_port
 
-PROCESSES = ("web", "worker", "relay", "egress", "beat", "redis", "postgres")
+PROCESSES = ("web", "worker", "relay", "egress", "beat", "redis", "postgres", "pressure")
 COUNTER = "(n=0; while :; do n=$((n + 1)); echo $n >>/tmp/count; sleep 0.1; done) >/dev/null 2>&1 & echo $!"
 
 
@@ -59,8 +59,8 @@ def test_client_env_is_private_and_names_no_other_server(stack):
     assert all(address.startswith(stack.url) for address in addresses.values())
 
 
-def test_only_the_worker_runs_as_root(stack):
-    assert [name for name in PROCESSES if Path(f"/proc/{stack.pid(name)}").stat().st_uid == 0] == ["worker"]
+def test_only_the_worker_and_the_pressure_watcher_run_as_root(stack):
+    assert [name for name in PROCESSES if Path(f"/proc/{stack.pid(name)}").stat().st_uid == 0] == ["worker", "pressure"]
 
 
 @pytest.mark.parametrize("name", ["relay", "egress"])

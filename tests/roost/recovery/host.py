@@ -4,16 +4,20 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 import shutil
 import signal
 import struct
 import subprocess
+import tempfile
+import time
 from pathlib import Path
 
 import httpx
 
-from machines import inventory, linux, store
-from machines.cgroups import Cgroup
+from machines import cgroups, inventory, linux
+from machines.cgroups import MIB, Cgroup
+from machines.pressure import report
 from tests.support import eventually, scratch
 from tests.support.stack import Stack
 
@@ -22,7 +26,10 @@ _FS_IOC_SHUTDOWN, _WITHOUT_FLUSHING = 0x8004587D, 2
 
 def own_stack(**options):
     """Its store is always a file system of its own, which a test may fill or cut off."""
-    stack = Stack(**options)
+    return with_own_store(Stack(**options))
+
+
+def with_own_store(stack):
     stack.data_dir.mkdir()
     with (image := stack.data_dir / "store.img").open("wb") as file:
         file.truncate(64 * 2**30)
@@ -64,7 +71,7 @@ def cut_power(stack):
     layout = stack.layout
     assert layout.store.is_mount()
     with paused(stack.process.pid):
-        for name in ("worker", "beat", "web", "relay", "egress", "redis", "postgres"):
+        for name in ("worker", "beat", "web", "relay", "egress", "redis", "postgres", "pressure"):
             kill(stack, name)
         stack.stop(signal.SIGKILL)
     with linux.opened(layout.store) as fd:
@@ -77,16 +84,63 @@ def cut_power(stack):
 
 
 @contextlib.contextmanager
-def full_disk(stack):
-    """The space is reserved and never written, so the disk under the store gives up none."""
-    assert stack.layout.store.is_mount()
-    filler = stack.layout.store / "filler"
-    with filler.open("wb") as file:
-        os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(filler).free - store.RESERVE_BYTES // 2)
-    try:
+def full_disk(stack, leave_mib=3, folder=None):
+    """Take the store's free space at once, as another program might. Roost's reserve is left, so it is `low`.
+
+    Yields a function that takes what has come free since. The space is reserved and never written, so the disk under
+    the store gives up none.
+    """
+    folder = folder or stack.layout.store
+    assert folder.is_mount()
+
+    def take():
+        while (size_bytes := min(shutil.disk_usage(folder).free - leave_mib * MIB, 8 * 2**30)) >= MIB:
+            with contextlib.suppress(OSError):  # a guest was quicker
+                os.posix_fallocate(filler.fileno(), os.fstat(filler.fileno()).st_size, size_bytes)
+
+    with tempfile.TemporaryFile(dir=folder) as filler:
+        take()
+        yield take
+        filler.truncate(0)
+
+
+@contextlib.contextmanager
+def exhausted_disk(stack):
+    """Take the store's free space, and Roost's reserve as it is given back, until the store is `full`."""
+    with full_disk(stack) as take:
+        eventually(lambda: take() or report.read(stack.layout).disk == "full")
         yield
+
+
+@contextlib.contextmanager
+def little_memory(stack, spare_mib=400):
+    """Limit the stack's guests together to what they hold now and `spare_mib` more. Under 512, memory is short.
+
+    The limit is the kernel's, and nothing under it may be killed for want of memory meanwhile.
+    """
+
+    def leave(mib):
+        (folder / limit).write_text(str(cgroups.memory_use(folder).held_bytes + mib * MIB))
+
+    folder = cgroups.parent_folder(stack.layout, "memory")
+    folder.mkdir(exist_ok=True)
+    limit, none = ("memory.max", "max") if cgroups.unified() else ("memory.limit_in_bytes", "-1")
+    try:
+        leave(spare_mib + 1024)  # in two steps, since real memory does not vanish at once
+        time.sleep(0.5)
+        leave(spare_mib)
+        yield
+        counts = folder.glob("*/memory.events" if cgroups.unified() else "*/memory.oom_control")
+        assert not [file for file in counts if re.search(r"^oom_kill [1-9]", _read_if_there(file), re.MULTILINE)]
     finally:
-        filler.unlink()
+        with contextlib.suppress(FileNotFoundError):  # the stack has stopped
+            (folder / limit).write_text(none)
+
+
+def _read_if_there(file):
+    with contextlib.suppress(OSError):
+        return file.read_text()
+    return ""
 
 
 def holdings(stack):
@@ -95,8 +149,8 @@ def holdings(stack):
     mounts = scratch.mounts_under(layout.data_dir) + scratch.mounts_under(layout.sockets)
     held = {
         "processes": _processes(layout),
-        "cgroups": sorted(map(str, Path("/sys/fs/cgroup").glob(f"*/{Cgroup(layout, '').name}*")))
-        + sorted(map(str, Path("/sys/fs/cgroup").glob(f"{Cgroup(layout, '').name}*"))),
+        "cgroups": sorted(map(str, Path("/sys/fs/cgroup").glob(f"*/{Cgroup(layout, '').path}*")))
+        + sorted(map(str, Path("/sys/fs/cgroup").glob(f"{Cgroup(layout, '').path}*"))),
         "mounts and namespaces": [each for each in mounts if each != str(layout.store)],
         "loop devices": _loop_devices(layout),
         "streams and links": sorted(map(str, inventory.of_guests(layout))),

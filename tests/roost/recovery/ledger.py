@@ -9,9 +9,9 @@ _DUMP = """
     from workspaces.models import Event, Workspace
 
     history = {}
-    for event in Event.objects.filter(kind="state").order_by("id"):
+    for event in Event.objects.filter(kind__in=["state", "held", "released"]).order_by("id"):
         entry = history.setdefault(str(event.workspace_id), {"states": [], "billed": []})
-        entry["states"].append([event.state, event.created_at.timestamp()])
+        entry["states"].append(["held" if event.kind == "held" else event.state, event.created_at.timestamp()])
     for row in Interval.objects.filter(vcpu__gt=0, subject_id__in=Workspace.objects.values("pk")).order_by("id"):
         span = [row.started_at.timestamp(), row.ended_at and row.ended_at.timestamp()]
         history[str(row.subject_id)]["billed"].append(span)
@@ -20,7 +20,7 @@ _DUMP = """
 
 
 def billed_runs(stack):
-    """By workspace, the spans of billed CPU time. Each is asserted to be one stay in the state `running`."""
+    """By workspace, the spans of billed CPU time. Each is asserted to be one stay in `running`, and not held."""
     history = json.loads(stack.python(_DUMP))
     for workspace_id, entry in history.items():
         stays = itertools.pairwise([*entry["states"], [None, None]])
