@@ -9,6 +9,7 @@ import fcntl
 import io
 import os
 import signal
+import struct
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,7 +17,6 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from machines import linux
 from machines.errors import MachineError
 from machines.layout import Layout
 from machines.runtimes.base import Usage
@@ -34,6 +34,7 @@ _CPU_PERIOD_US = 100_000
 _GUESTS_WEIGHT, _GUESTS_SHARES = 50, 512
 """Half the default, on v2 and on v1."""
 _NO_LIMIT_BYTES = 2**60
+_FLOCK = struct.Struct("hhqqi4x")
 _TIMEOUT_S = 60
 _QUICK_MOVES, _QUICK_MOVE_EVERY_S = 100, 0.002
 
@@ -117,9 +118,10 @@ def available_bytes(layout: Layout, on_host_bytes: int) -> int:
 def memory_use(folder: Path) -> MemoryUse:
     counts = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
     if unified():
-        used, cached, unwritten = "current", ("active_file", "inactive_file"), ("file_dirty", "file_writeback")
+        used, cached = "current", ["active_file", "inactive_file", "slab_reclaimable"]
+        unwritten = ("file_dirty", "file_writeback")
     else:
-        used, cached = "usage_in_bytes", ("total_active_file", "total_inactive_file")
+        used, cached = "usage_in_bytes", ["total_active_file", "total_inactive_file"]
         unwritten = ("total_dirty", "total_writeback")
     held_bytes = int((folder / f"memory.{used}").read_text()) - sum(int(counts[name]) for name in cached)
     return MemoryUse(held_bytes, sum(int(counts[name]) for name in unwritten))
@@ -281,7 +283,7 @@ class Cgroup:
             return self.is_frozen()
 
         try:
-            with self._freezer(fcntl.LOCK_SH):
+            with self._freezer():
                 wait_until(frozen, _TIMEOUT_S, "The workspace's processes could not be frozen.")
                 self._hold_note.unlink(missing_ok=True)
         except MachineError:
@@ -289,7 +291,7 @@ class Cgroup:
             raise
 
     def thaw(self) -> None:
-        with suppress(FileNotFoundError), self._freezer(fcntl.LOCK_SH):
+        with suppress(FileNotFoundError), self._freezer():
             self._set_frozen(False)
         self._hold_note.unlink(missing_ok=True)
 
@@ -298,7 +300,7 @@ class Cgroup:
 
         It is not if its runtime has frozen or exempted it. The runtime's `freeze` and `thaw` both end a hold.
         """
-        with suppress(BlockingIOError), self._freezer(fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with suppress(BlockingIOError), self._freezer(alone=True):
             if self.is_held() or not self.is_frozen():
                 self._hold_note.touch()
                 self._set_frozen(True)
@@ -308,7 +310,7 @@ class Cgroup:
     def release_hold(self) -> bool:
         """Undo `hold`, and return whether the group is free of one."""
         if self.is_held():
-            with suppress(BlockingIOError), self._freezer(fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with suppress(BlockingIOError), self._freezer(alone=True):
                 if self.is_held():
                     self._set_frozen(False)
                     self._hold_note.unlink(missing_ok=True)
@@ -322,12 +324,12 @@ class Cgroup:
         """Thaw the group and keep `hold` off it, for work on a guest that its runtime pauses in another way."""
         with ExitStack() as locked:
             with suppress(FileNotFoundError):  # it has ended, which the work will find
-                locked.enter_context(self._freezer(fcntl.LOCK_SH))
+                locked.enter_context(self._freezer())
             self.thaw()
             yield
 
     def is_exempt(self) -> bool:
-        with suppress(BlockingIOError), self._freezer(fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with suppress(BlockingIOError), self._freezer(alone=True):
             return False
         return True
 
@@ -398,14 +400,23 @@ class Cgroup:
             (parent / "cpu.shares").write_text(str(_GUESTS_SHARES))
 
     @contextmanager
-    def _freezer(self, how: int) -> Iterator[None]:
-        """Lock the freezer, which the runtime and the pressure watcher share."""
-        with linux.opened(self.folder("freezer")) as fd:
-            fcntl.flock(fd, how)
+    def _freezer(self, *, alone: bool = False) -> Iterator[None]:
+        """Lock the freezer, which the runtime and the pressure watcher share. With `alone`, raise instead of waiting.
+
+        The lock is not on the group's folder, since a container sees that folder and could take it.
+        """
+        byte = self.identity()
+        with os.fdopen(os.open(self._layout.freezer_locks, os.O_RDWR | os.O_CREAT, 0o600), "rb", 0) as file:
+
+            def lock(kind: int) -> None:
+                command = fcntl.F_OFD_SETLK if alone else fcntl.F_OFD_SETLKW
+                fcntl.fcntl(file, command, _FLOCK.pack(kind, os.SEEK_SET, byte, 1, 0))
+
+            lock(fcntl.F_WRLCK if alone else fcntl.F_RDLCK)
             try:
                 yield
             finally:  # a child between fork and exec would keep it held past the close
-                fcntl.flock(fd, fcntl.LOCK_UN)
+                lock(fcntl.F_UNLCK)
 
     def _folders(self) -> set[Path]:
         return {self.folder(controller).resolve() for controller in _V1_CONTROLLERS}

@@ -95,6 +95,11 @@ class Layout:
         """A file that exists while a guest is frozen for a shortage, and not because it is suspended."""
         return self.sockets / f"held-{machine_id}"
 
+    @property
+    def freezer_locks(self) -> Path:
+        """A file in which each guest's freezer has a byte to lock."""
+        return self.sockets / "freezers.lock"
+
     def oci_state(self, machine_id: str) -> Path:
         """Where runc or runsc keeps its notes. Removing it spares a `delete` command."""
         return self.sockets / "oci" / machine_id

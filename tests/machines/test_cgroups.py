@@ -1,10 +1,11 @@
 """The freezer that a runtime shares with the pressure watcher, and groups that an earlier release made."""
 
+import fcntl
 import subprocess
 
 import pytest
 
-from machines import cgroups
+from machines import cgroups, linux
 from machines.cgroups import Cgroup, Limits
 from tests.support import eventually, scratch
 
@@ -44,6 +45,22 @@ def test_a_guest_is_not_held_while_its_memory_is_being_saved(sleeper, layout):
     with group.exempt():
         assert group.is_exempt() and not group.hold() and not group.is_frozen()
     assert group.hold()
+
+
+def test_a_container_that_locks_its_groups_folder_is_still_held(sleeper, layout):
+    group = start(Cgroup(layout, "guest"), sleeper)
+    with linux.opened(group.folder("freezer")) as folder:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        assert not group.is_exempt() and group.hold()
+        group.thaw()
+
+
+def test_the_kernels_caches_of_names_and_inodes_do_not_count_as_held(tmp_path, monkeypatch):
+    monkeypatch.setattr(cgroups, "unified", lambda: True)
+    (tmp_path / "memory.current").write_text("1000\n")
+    counts = {"active_file": 100, "inactive_file": 200, "slab_reclaimable": 400, "file_dirty": 1, "file_writeback": 2}
+    (tmp_path / "memory.stat").write_text("".join(f"{name} {count}\n" for name, count in counts.items()))
+    assert cgroups.memory_use(tmp_path) == cgroups.MemoryUse(held_bytes=300, unwritten_bytes=3)
 
 
 def test_a_guest_at_the_top_of_the_hierarchy_is_found_and_removed(sleeper, layout):
