@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from machines.cgroups import MIB, Cgroup
-from machines.errors import GuestError, MachineError
+from machines.errors import GuestError, MachineError, PlatformFault
 from machines.layout import Layout
 from machines.pressure.report import Disk, Hold
 from machines.relay.client import Agent
@@ -153,7 +153,7 @@ class Guest:
             agent.call_blocking("sync", timeout_s=_SYNC_TIMEOUT_S)
             if not self._flushed:
                 self._flushed, self._paused_at_bytes = True, self._written.total_bytes
-        except MachineError as error:
+        except (MachineError, PlatformFault) as error:
             log.debug("The agent of %s did not pause it: %s", self.id, error)
         with suppress(MachineError):  # it has ended, or a disk has failed and will be mended
             flush_devices(self._layout, self.cgroup.devices())
@@ -166,7 +166,7 @@ class Guest:
             with suppress(GuestError):  # an agent that does not know the operation has paused nothing
                 Agent(self._layout, self.id).call_blocking("hold", {"held": False}, _ANSWER_TIMEOUT_S)
             self.may_be_paused = self._paused_since is not None
-        except MachineError:
+        except (MachineError, PlatformFault):
             time.sleep(_RETRY_S)
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from machines import cgroups, linux, store
-from machines.cgroups import MIB
+from machines.cgroups import MIB, Cgroup
 from machines.layout import Layout
 from machines.pressure import report
 from machines.pressure.guests import Guest
@@ -30,6 +30,25 @@ _AMPLE_BYTES, _AMPLE_FOR_S = 2048 * MIB, 0.25
 _GUESTS_EVERY_S, _GUESTS_EVERY_BYTES = 1, 8 * MIB
 """The guests are looked at when this much time has passed, or this much space or memory has gone."""
 _TRIM_EVERY_S = 2
+_CALM_S = 60
+
+
+class Threshold:
+    """Tells when a shortage begins and ends.
+
+    It ends at a higher mark, so that it does not flicker. A small host may never reach that mark, so it also ends
+    after a while above the lower one.
+    """
+
+    def __init__(self, low_bytes: int, enough_bytes: int) -> None:
+        self._low_bytes, self._enough_bytes = low_bytes, enough_bytes
+        self._low_at = time.monotonic()
+
+    def is_short(self, free_bytes: int, was_short: bool) -> bool:
+        if free_bytes < self._low_bytes:
+            self._low_at = time.monotonic()
+            return True
+        return was_short and free_bytes < self._enough_bytes and time.monotonic() - self._low_at < _CALM_S
 
 
 class Watcher:
@@ -38,6 +57,9 @@ class Watcher:
         self._reserves = [Reserve(folder) for folder in store.file_systems(layout)]
         self._report = report.read(layout)
         self._disk, self._short_of_memory = Disk(self._report.disk), self._report.short_of_memory
+        self._full = Threshold(DISK_FULL_BYTES, _NO_LONGER_FULL_BYTES)
+        self._low = Threshold(DISK_LOW_BYTES, DISK_ENOUGH_BYTES)
+        self._memory = Threshold(MEMORY_LOW_BYTES, MEMORY_ENOUGH_BYTES)
         self._guests: dict[str, Guest] = {}
         self._written_bytes: dict[str, int] = {}
         """By machine, for the whole shortage, so that stopping and starting gets it no new share."""
@@ -82,15 +104,12 @@ class Watcher:
         return self._disk != Disk.OK or self._short_of_memory
 
     def _set_levels(self, room_bytes: int, available_bytes: int) -> bool:
-        """Decide whether anything is short, and return whether that has changed. A shortage ends above its start."""
+        """Decide whether anything is short, and return whether that has changed."""
         before = self._disk, self._short_of_memory
-        if room_bytes < (_NO_LONGER_FULL_BYTES if self._disk == Disk.FULL else DISK_FULL_BYTES):
-            self._disk = Disk.FULL
-        elif room_bytes < (DISK_LOW_BYTES if self._disk == Disk.OK else DISK_ENOUGH_BYTES):
-            self._disk = Disk.LOW
-        else:
-            self._disk = Disk.OK
-        self._short_of_memory = available_bytes < (MEMORY_ENOUGH_BYTES if self._short_of_memory else MEMORY_LOW_BYTES)
+        is_full = self._full.is_short(room_bytes, self._disk == Disk.FULL)
+        is_low = self._low.is_short(room_bytes, self._disk != Disk.OK)
+        self._disk = Disk.FULL if is_full else Disk.LOW if is_low else Disk.OK
+        self._short_of_memory = self._memory.is_short(available_bytes, self._short_of_memory)
         return before != (self._disk, self._short_of_memory)
 
     def _look_at_guests(self, room_bytes: int, available_bytes: int) -> None:
@@ -114,7 +133,7 @@ class Watcher:
 
     def _guest(self, machine_id: str) -> Guest:
         known = self._guests.get(machine_id)
-        if known and known.identity == known.cgroup.identity():
+        if known and known.identity == Cgroup(self._layout, machine_id).identity():  # a new group may be elsewhere
             return known
         guest = self._guests[machine_id] = Guest(self._layout, machine_id, self._written_bytes.get(machine_id, 0))
         guest.take_over(None, may_be_paused=bool(known and known.may_be_paused))  # saved memory keeps a pause
