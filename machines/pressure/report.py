@@ -34,6 +34,10 @@ class Report:
     paused: list[str] = field(default_factory=list)
     """The machines whose agents may have stopped their processes, also those that have yet to hear of a release."""
 
+    def keeps_paused(self, machine_id: str) -> bool:
+        """Whether a guest's processes are to stay paused. The watcher ends only a pause that it knows of."""
+        return machine_id in self.holds and machine_id in self.paused
+
 
 def read(layout: Layout) -> Report:
     try:

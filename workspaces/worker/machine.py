@@ -57,7 +57,7 @@ def setup_of(workspace: Workspace, secret_variables: dict[str, str]) -> dict[str
         "memory_mib": workspace.memory_mib,
         "max_processes": workspace.max_processes,
         "services": workspace.services,
-        "held": str(workspace.id) in report.read(settings.LAYOUT).holds,
+        "held": report.read(settings.LAYOUT).keeps_paused(str(workspace.id)),
         "entropy": secrets.token_hex(64),
         "time": time.time(),
     }

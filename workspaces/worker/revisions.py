@@ -3,13 +3,15 @@
 from machines.errors import GuestUnreachable
 from workspaces.lifecycle.transitions import Change
 from workspaces.models import Workspace
-from workspaces.worker.machine import runtime_of, set_up, spec_of
+from workspaces.worker.machine import is_frozen, runtime_of, set_up, spec_of
 from workspaces.worker.mounts import Mounts
 from workspaces.worker.reports import reporting
 
 
 def revise(workspace: Workspace) -> None:
     """The step of a running workspace whose guest is behind its revision."""
+    if is_frozen(workspace):
+        raise GuestUnreachable("It is held while its host is short of disk or memory.")
     try:
         refusal = apply(workspace, Mounts(workspace))
     except GuestUnreachable as error:  # no reason to end a guest that is only slow, or that is about to be rebooted

@@ -77,7 +77,7 @@ def _take_step(workspace: Workspace) -> bool:
     except OperationalError:
         raise  # the next sweep takes the step again
     except Exception as error:
-        if _is_transient(error):
+        if _is_transient(error) or is_frozen(workspace):  # a guest that the host has frozen cannot answer
             _note_waiting(workspace, error)
             return False
         if workspace.state == State.DELETING:

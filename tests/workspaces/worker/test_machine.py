@@ -1,5 +1,7 @@
 """What a guest's agent is told about its workspace."""
 
+from machines.pressure import report
+from machines.pressure.report import Hold, Report
 from tests.support.rows import Rows
 from workspaces.lifecycle import creation, requests
 from workspaces.lifecycle.states import State
@@ -22,3 +24,15 @@ def test_a_restore_that_overtakes_a_wake_counts_as_a_start(db, monkeypatch):
 
     restored = restoring.restore(rows.caller, workspace, RestoreIn(snapshot="old"))
     assert restored.state == State.RESUMING and setup_of(restored, {})["is_start"]
+
+
+def test_a_pause_in_saved_memory_ends_unless_the_watcher_will_end_it(db, monkeypatch):
+    workspace = creation.create(Rows(monkeypatch).caller, WorkspaceIn())
+    name = str(workspace.id)
+    for found, held in (
+        (Report(holds={name: Hold.PAUSED}, paused=[name]), True),
+        (Report(holds={name: Hold.MEMORY}), False),
+        (Report(paused=[name]), False),
+    ):
+        monkeypatch.setattr(report, "read", lambda _, found=found: found)
+        assert setup_of(workspace, {})["held"] is held

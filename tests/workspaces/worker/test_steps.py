@@ -1,13 +1,16 @@
 """What a step does when it meets a fault of the platform."""
 
-from machines.errors import PlatformFault
+import pytest
+
+from machines.errors import MachineError, PlatformFault
 from tests.support.rows import Rows
 from workspaces.lifecycle import creation
 from workspaces.lifecycle.states import State
+from workspaces.lifecycle.transitions import changing
 from workspaces.schemas import WorkspaceIn
 from workspaces.snapshots import forks
 from workspaces.snapshots.schemas import ForkIn
-from workspaces.worker import snapshot_steps, steps
+from workspaces.worker import snapshot_steps, starts, steps
 
 
 def test_a_forks_child_holds_no_thread_while_its_parent_waits(db, monkeypatch):
@@ -23,3 +26,21 @@ def test_a_forks_child_holds_no_thread_while_its_parent_waits(db, monkeypatch):
     steps.advance(child.id)
     child.refresh_from_db()
     assert (child.state, child.events.latest("id").kind) == (State.STARTING, "waiting")
+
+
+@pytest.mark.parametrize("state", [State.STARTING, State.RUNNING])
+def test_a_start_or_a_change_waits_while_the_host_has_frozen_the_guest(db, monkeypatch, settings, state):
+    def time_out(_):
+        raise MachineError("The workspace's agent did not answer within 120 s.")
+
+    rows = Rows(monkeypatch)
+    workspace = creation.create(rows.caller, WorkspaceIn())
+    if state == State.RUNNING:
+        with changing(rows.settle(workspace)) as change:
+            change.revise()
+    monkeypatch.setattr(starts, "start", time_out)
+    (note := settings.LAYOUT.hold_note(str(workspace.id))).touch()
+    assert not steps.advance(workspace.id)
+    note.unlink(missing_ok=True)
+    workspace.refresh_from_db()
+    assert (workspace.state, workspace.pending, workspace.events.latest("id").kind) == (state, True, "waiting")
