@@ -41,8 +41,7 @@ def kill(stack, name):
     """Returns False if the process was down already."""
     gone = contextlib.suppress(ProcessLookupError, FileNotFoundError)
     with gone, os.fdopen(os.pidfd_open(pid := stack.pid(name))) as process:
-        state, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[:2]
-        if state != "Z" and int(parent) == stack.process.pid:
+        if _living_pid(stack, name) == pid:
             signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
             return True
     return False
@@ -56,6 +55,26 @@ def paused(pid):
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGCONT)
+
+
+@contextlib.contextmanager
+def stalled(stack, name):
+    """Stop one of Roost's processes, once it runs. PostgreSQL's is stopped with its children, which serve the queries."""
+    pid = eventually(lambda: _living_pid(stack, name), 60)
+    with contextlib.ExitStack() as stopped:
+        stopped.enter_context(paused(pid))
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split() if name == "postgres" else ():
+            with contextlib.suppress(ProcessLookupError):
+                stopped.enter_context(paused(int(child)))
+        yield
+
+
+def _living_pid(stack, name):
+    with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+        state, parent = Path(f"/proc/{(pid := stack.pid(name))}/stat").read_text().rpartition(")")[2].split()[:2]
+        if state != "Z" and int(parent) == stack.process.pid:
+            return pid
+    return None
 
 
 def wait_ready(stack):

@@ -1,27 +1,48 @@
-"""ROOST_CHAOS=OPERATIONS,KILLS,SEED sets the size of the slow run. The full one is 1000,100,1."""
+"""ROOST_CHAOS=OPERATIONS,FAULTS,SEED sets the size of the slow run. The full one is 3000,300,1."""
 
 import os
 
 import pytest
 
 from tests.roost.recovery import chaos, host, ledger
+from tests.roost.recovery.chaos_users import OPERATIONS, User
+from tests.roost.recovery.test_backups import back_up, place, restore, spare, succeeded  # noqa: F401
 
-SIZE = [int(number) for number in os.environ.get("ROOST_CHAOS", "140,14,1").split(",")]
+SIZE = [int(number) for number in os.environ.get("ROOST_CHAOS", "200,20,1").split(",")]
 
 
-@pytest.mark.timeout(2 * 3600)  # each operation has a deadline of its own
+def check_in_backup(users, stack, place, spare):  # noqa: F811
+    """A last backup, on top of those that the faults met, restores all that the users were promised."""
+    succeeded(back_up(stack, place))
+    succeeded(stack.roost("backups", "verify", str(place)))
+    succeeded(restore(spare, place))
+    spare.start()
+    for user in users:
+        there = User(spare.client(user.api.headers["Authorization"].split()[1]), user.name, user.runtime, 0)
+        there.route, there.files = user.route, user.files
+        there.check()
+
+
+@pytest.mark.timeout(3 * 3600)  # each operation has a deadline of its own
 @pytest.mark.parametrize(
-    ("runtimes", "operations", "kills", "seed"),
+    ("runtimes", "operations", "faults", "seed"),
     [
-        pytest.param(["container", "gvisor"], 35, 7, 2, id="short"),
-        pytest.param(["container", "container", "gvisor", "microvm"], *SIZE, id="long", marks=pytest.mark.slow),
+        pytest.param(["container", "gvisor"], 40, 10, 2, id="short"),
+        pytest.param(
+            ["container", "container", "gvisor", "gvisor", "microvm"], *SIZE, id="long", marks=pytest.mark.slow
+        ),
     ],
 )
-def test_kills_lose_nothing_and_leave_nothing(stack, api, runtimes, operations, kills, seed):
-    tally = chaos.run(stack, runtimes, operations, kills, seed)
+def test_faults_lose_nothing_and_leave_nothing(stack, place, spare, runtimes, operations, faults, seed):  # noqa: F811
+    users, tally = chaos.run(stack, runtimes, operations, faults, seed, lambda: back_up(stack, place).returncode == 0)
     print(dict(sorted(tally.items())))
-    assert sum(tally[name] for name in chaos.OPERATIONS) == operations
+    assert sum(tally[name] for name in OPERATIONS) == operations
     host.wait_ready(stack)
+    if operations >= 100:  # a second Roost takes half a minute
+        check_in_backup(users, stack, place, spare)
+    for user in users:
+        user.end()
     host.wait_holdings(stack, {})
-    assert api.get("/workspaces").json()["items"] == api.get("/volumes").json()["items"] == []
+    for user, kind in ((user, kind) for user in users for kind in ("workspaces", "volumes", "snapshots")):
+        assert user.api.get(f"/{kind}").json()["items"] == []
     assert all(until for spans in ledger.billed_runs(stack).values() for _, until in spans)
