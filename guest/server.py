@@ -90,7 +90,9 @@ class Server:
         if wire.is_control(name):
             self._control.add(number)
         elif self.quiesced:
-            return self._fail(number, wire.UNREACHABLE, "The workspace is being suspended, or has not been set up.")
+            refusal = wire.undelivered("The workspace is being suspended, or has not been set up.")
+            self._write(Kind.ERROR, number, refusal)
+            return self._drop(number)
         if not (operation := operations.get(name)):
             return self._fail(number, "ENOSYS", f"The workspace's agent is too old for {name}. Stop and start it.")
         # Counted before the task first runs, so that a `quiesce` right behind this frame sees it.

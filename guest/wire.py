@@ -110,7 +110,7 @@ def failure(code: str, message: str) -> bytes:
 
 
 def undelivered(message: str) -> bytes:
-    """The payload of an ERROR frame from the relay, for a request of which the guest has seen nothing."""
+    """The payload of an ERROR frame for a request that the guest has not begun to act on."""
     return pack({"code": UNREACHABLE, "message": message, "undelivered": True})
 
 

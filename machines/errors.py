@@ -14,7 +14,7 @@ class GuestUnreachable(MachineError):
 
 
 class Undelivered(GuestUnreachable):
-    """The request never reached the guest, so sending it again repeats nothing."""
+    """The guest never took up the request, so sending it again repeats nothing."""
 
 
 class GuestError(MachineError):

@@ -148,9 +148,10 @@ class Link:
             self._ends[number].set_reading(not self._stalled)
 
     def _fail(self, numbers: list[int], reason: str) -> None:
+        payload = wire.failure(wire.UNREACHABLE, reason) if self._held is None else wire.undelivered(reason)
         for number in numbers:
             if end := self._ends.pop(number, None):
-                end.deliver(Kind.ERROR, wire.failure(wire.UNREACHABLE, reason))
+                end.deliver(Kind.ERROR, payload)
 
     def _write(self, data: bytes) -> None:
         if self._closed:
