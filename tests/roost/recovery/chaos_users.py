@@ -7,7 +7,7 @@ from collections import Counter
 import httpx
 
 STUCK_AFTER_S = 300
-TRY_AGAIN = ("snapshot_in_progress",)
+TRY_AGAIN = ("snapshot_in_progress", "restore_in_progress")
 OPERATIONS = {"put": 5, "append": 5, "check": 3, "suspend": 4, "resume": 2, "restart": 2, "archive": 1, "replace": 2}
 OPERATIONS |= {"fork": 1, "snapshot": 1, "restore": 2}
 

@@ -1,8 +1,11 @@
 import secrets
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from tests.roost.recovery import host
+from tests.support.stack import Stack
 
 METRICS_TOKEN = secrets.token_hex(16)
 
@@ -26,3 +29,17 @@ def stack(shared_victim):
 def api(stack):
     with stack.client() as client:
         yield client
+
+
+@pytest.fixture
+def place():
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        yield Path(folder, "backup")
+
+
+@pytest.fixture
+def spare():
+    """A stack that has not been started, on a folder that does not exist."""
+    spare = Stack()
+    yield spare
+    spare.close()

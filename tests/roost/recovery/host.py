@@ -59,7 +59,7 @@ def paused(pid):
 
 @contextlib.contextmanager
 def stalled(stack, name):
-    """Stop one of Roost's processes, once it runs. PostgreSQL's is stopped with its children, which serve the queries."""
+    """Stop one of Roost's processes, once it runs. PostgreSQL stops with its children, which serve the queries."""
     pid = eventually(lambda: _living_pid(stack, name), 60)
     with contextlib.ExitStack() as stopped:
         stopped.enter_context(paused(pid))

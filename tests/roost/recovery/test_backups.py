@@ -1,7 +1,5 @@
 import json
-import tempfile
 from contextlib import ExitStack
-from pathlib import Path
 from string import Template
 
 import httpx
@@ -14,7 +12,7 @@ from roost.host.backups.places import Place
 from roost.host.backups.repository import Repository
 from roost.host.programs import CODE
 from tests.support import run, scratch, temporary_workspace
-from tests.support.stack import Stack, free_port
+from tests.support.stack import free_port
 
 A_PAST_MONTH = """
     import uuid
@@ -33,20 +31,6 @@ A_PAST_MONTH = """
 """
 ZSTANDARD = bytes.fromhex("28b52ffd")
 CONTENT = "find ~ /data -xdev -name lost+found -prune -o -type f -printf '%m %u ' -exec sha256sum {} ';' | sort"
-
-
-@pytest.fixture
-def place():
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        yield Path(folder, "backup")
-
-
-@pytest.fixture
-def spare():
-    """A stack that has not been started, on a folder that does not exist."""
-    spare = Stack()
-    yield spare
-    spare.close()
 
 
 def back_up(stack, place, *options):

@@ -6,12 +6,12 @@ import pytest
 
 from tests.roost.recovery import chaos, host, ledger
 from tests.roost.recovery.chaos_users import OPERATIONS, User
-from tests.roost.recovery.test_backups import back_up, place, restore, spare, succeeded  # noqa: F401
+from tests.roost.recovery.test_backups import back_up, restore, succeeded
 
 SIZE = [int(number) for number in os.environ.get("ROOST_CHAOS", "200,20,1").split(",")]
 
 
-def check_in_backup(users, stack, place, spare):  # noqa: F811
+def check_in_backup(users, stack, place, spare):
     """A last backup, on top of those that the faults met, restores all that the users were promised."""
     succeeded(back_up(stack, place))
     succeeded(stack.roost("backups", "verify", str(place)))
@@ -33,7 +33,7 @@ def check_in_backup(users, stack, place, spare):  # noqa: F811
         ),
     ],
 )
-def test_faults_lose_nothing_and_leave_nothing(stack, place, spare, runtimes, operations, faults, seed):  # noqa: F811
+def test_faults_lose_nothing_and_leave_nothing(stack, place, spare, runtimes, operations, faults, seed):
     users, tally = chaos.run(stack, runtimes, operations, faults, seed, lambda: back_up(stack, place).returncode == 0)
     print(dict(sorted(tally.items())))
     assert sum(tally[name] for name in OPERATIONS) == operations
