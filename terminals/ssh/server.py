@@ -8,6 +8,7 @@ from typing import Any
 
 import asyncssh
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from django.conf import settings
 from django.db import OperationalError
 
 from accounts import revocation
@@ -28,6 +29,9 @@ log = logging.getLogger(__name__)
 _FAILED = 255
 _connections = ConnectionLimit(64, "A key has at most {} SSH connections. Close some, or share one with ControlMaster.")
 _channels = ConnectionLimit(256, "A key has at most {} SSH sessions and forwarded connections. Close some.")
+_team_channels = ConnectionLimit(
+    settings.ROOST_TEAM_CONNECTIONS, "A team has at most {} SSH sessions and forwarded connections. Close some."
+)
 _tasks: set[asyncio.Task[None]] = set()
 
 
@@ -82,8 +86,9 @@ class Connection(asyncssh.SSHServer):
             with _channels.slot(self._fingerprint):
                 caller, workspace = await db(keys.admit, self._fingerprint, self._workspace)
                 self._workspace = str(workspace.id)  # its name may pass to another
-                async with revocation.watching(caller):
-                    yield caller, workspace
+                with _team_channels.slot(caller.team.id):
+                    async with revocation.watching(caller):
+                        yield caller, workspace
         except Unauthenticated:
             # Later, so that the channel can still say why.
             asyncio.get_running_loop().call_later(0.1, self._connection.close)
