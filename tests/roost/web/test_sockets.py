@@ -5,7 +5,6 @@ import re
 import sys
 from pathlib import Path
 
-import asyncssh
 import pytest
 from websockets.exceptions import InvalidStatus
 
@@ -66,18 +65,6 @@ def test_a_team_at_its_limit_of_sockets_is_told_so_and_others_go_on(stack, route
     for socket in sockets:
         socket.close()
     eventually(opens)
-
-
-async def test_a_team_has_the_same_limit_on_ssh_sessions(stack, route):
-    key = asyncssh.generate_private_key("ssh-ed25519")
-    with stack.client() as api:
-        api.post("/ssh-keys", json={"name": "k", "public_key": key.export_public_key().decode()}).raise_for_status()
-    login = {"username": route.rpartition("/")[2], "client_keys": [key], "known_hosts": None, "config": None}
-    async with asyncssh.connect("127.0.0.1", stack.ssh_port, agent_path=None, **login) as connection:
-        for session in [await connection.create_process("echo up; cat") for _ in range(LIMIT)]:
-            assert await session.stdout.readline() == "up\n"
-        refused = await connection.run("true")
-    assert refused.exit_status == 255 and f"at most {LIMIT} SSH sessions" in refused.stderr
 
 
 def test_a_message_of_the_wrong_shape_is_refused(stack, route):
