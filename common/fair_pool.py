@@ -32,6 +32,15 @@ class FairPool:
             self._start_next()
         return future
 
+    def close(self) -> None:
+        """Start no more jobs, whether they wait already or come later."""
+        with self._lock:
+            self._threads = 0
+
+    def join(self) -> None:
+        """Wait for the jobs that run. Close the pool first."""
+        self._executor.shutdown()
+
     def _start_next(self) -> None:
         ready = [owner for owner in self._waiting if owner is None or self._running[owner] < self._per_owner]
         if ready and self._running.total() < self._threads:

@@ -4,7 +4,7 @@ import gc
 from typing import Any
 from uuid import UUID
 
-from celery.signals import worker_init
+from celery.signals import worker_init, worker_shutdown
 
 from common.celery import app
 from common.sweeps import guarded
@@ -89,3 +89,8 @@ def tend_hosts() -> None:
 def watch_this_host(**_: Any) -> None:
     gc.freeze()  # what has been imported lasts, so no collection need walk it
     Watch().start()
+
+
+@worker_shutdown.connect
+def finish_steps(**_: Any) -> None:
+    lanes.finish()

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 class Lane:
     def __init__(self, name: str, threads: int, per_team: int) -> None:
-        self._pool = FairPool(name, threads, per_team)
+        self.pool = FairPool(name, threads, per_team)
         self._lock = threading.Lock()
         self._queued: set[Hashable] = set()
 
@@ -42,7 +42,7 @@ class Lane:
         with self._lock:
             if (job, args) not in self._queued:
                 self._queued.add((job, args))
-                self._pool.submit(team_id, partial(contextvars.copy_context().run, run))
+                self.pool.submit(team_id, partial(contextvars.copy_context().run, run))
 
 
 WAKES = Lane("wakes", threads=12, per_team=8)
@@ -58,6 +58,18 @@ HANDOVERS = Lane("handovers", threads=4, per_team=2)
 """Sending what another host waits for. Nothing here waits for another host in turn, so two cannot block each other."""
 CLEARING = Lane("clearing", threads=2, per_team=2)
 """Removing unused images and uploads."""
+ALL = (WAKES, ENDS, COPIES, ARCHIVES, FETCHES, HANDOVERS, CLEARING)
+
+
+def finish() -> None:
+    """Wait for the jobs that run, and leave the others to the next worker.
+
+    Call it before Python begins to exit. From then on it refuses new threads' work, which would fail a sound step.
+    """
+    for lane in ALL:
+        lane.pool.close()
+    for lane in ALL:
+        lane.pool.join()
 
 
 def queue_workspace(workspace_id: UUID) -> None:

@@ -1,5 +1,8 @@
 """Which work waits for which. The steps here only say that they have begun, and archives never end."""
 
+import re
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
@@ -9,6 +12,7 @@ from django.db import connection
 from django.utils import timezone
 
 from common.errors import RateLimited
+from roost.host.programs import CODE
 from roost.host.services import WORKER_THREADS
 from tests.support import eventually
 from workspaces import tasks
@@ -88,3 +92,36 @@ def test_a_team_has_a_limit_on_heavy_work_in_progress(make, noisy, quiet, settin
         assert (refused.value.code, refused.value.details) == ("too_many_jobs", {"retry_after_s": 10})
     assert requests.request(noisy, first, "archive").state == State.ARCHIVING  # asking again is no more work
     assert requests.request(quiet, make(quiet, State.STOPPED, State.STOPPED), "archive").state == State.ARCHIVING
+
+
+STOPPED_WORKER = """
+import os, signal, time, django
+from concurrent.futures import ThreadPoolExecutor
+from celery import signals
+django.setup()
+from roost.celery import app
+from workspaces import tasks
+from workspaces.worker import lanes
+
+def step(number):
+    time.sleep(4)
+    with ThreadPoolExecutor(1) as thread:  # as entering a namespace does
+        thread.submit(os.write, 1, b"done %d;" % number).result()
+
+@signals.worker_ready.connect
+def begin(**_):
+    for number in range(3):
+        lanes.ARCHIVES.add("team", step, number)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+signals.worker_init.disconnect(tasks.watch_this_host)
+app.worker_main(["--quiet", "worker", "--pool=threads", "--without-mingle", "--without-gossip"])
+"""
+
+
+@pytest.mark.slow
+def test_a_worker_that_is_stopped_finishes_the_steps_that_run_and_begins_no_other(tmp_path):
+    env = {"DJANGO_SETTINGS_MODULE": "roost.settings", "ROOST_DATA_DIR": str(tmp_path), "ROOST_SECRET_KEY": "k" * 64}
+    env |= {"PYTHONPATH": str(CODE), "REDIS_URL": "memory://", "C_FORCE_ROOT": "1", "CELERY_SKIP_CHECKS": "1"}
+    done = subprocess.run([sys.executable, "-c", STOPPED_WORKER], env=env, capture_output=True, text=True, timeout=120)
+    assert sorted(re.findall(r"done (\d);", done.stdout)) == ["0", "1"], done.stderr
