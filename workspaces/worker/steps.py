@@ -109,12 +109,17 @@ def _start(workspace: Workspace) -> None:
     phases.passed("queued")
     if snapshot := workspace.source:
         while snapshot.due and snapshot.workspace_id:
-            if not advance(snapshot.workspace_id):
+            if not advance(snapshot.workspace_id, until=_has_only_archiving_left):
                 raise PlatformFault("The workspace that it is copied from has to wait.")
             with leased(snapshot.workspace_id, wait=True):
                 snapshot.refresh_from_db()
         phases.passed("snapshot_taken")
     starts.start(workspace)
+
+
+def _has_only_archiving_left(parent: Workspace) -> bool:
+    """Whether a parent's next step may take hours, and is nothing that its children need."""
+    return parent.state == State.ARCHIVING and not parent.copying
 
 
 def _suspend(workspace: Workspace) -> None:

@@ -1,12 +1,13 @@
-"""What a step does when it meets a fault of the platform."""
+"""What a step does when it meets a fault of the platform, or needs another workspace's step."""
 
 import pytest
 
 from machines.errors import MachineError, PlatformFault
 from tests.support.rows import Rows
-from workspaces.lifecycle import creation
+from workspaces.lifecycle import creation, requests
 from workspaces.lifecycle.states import State
 from workspaces.lifecycle.transitions import changing
+from workspaces.models import Workspace
 from workspaces.schemas import WorkspaceIn
 from workspaces.snapshots import forks
 from workspaces.snapshots.schemas import ForkIn
@@ -44,3 +45,24 @@ def test_a_start_or_a_change_waits_while_the_host_has_frozen_the_guest(db, monke
     note.unlink(missing_ok=True)
     workspace.refresh_from_db()
     assert (workspace.state, workspace.pending, workspace.events.latest("id").kind) == (state, True, "waiting")
+
+
+def test_a_forks_child_does_not_wait_for_its_parents_archive(db, monkeypatch):
+    def copy(parent):
+        parent.snapshots.update(due=False)
+        Workspace.objects.filter(pk=parent.pk).update(copying=False)
+
+    def arrive(workspace):
+        taken.append(workspace.id)
+        Workspace.objects.filter(pk=workspace.pk).update(state=workspace.wanted, source=None)
+
+    rows, taken = Rows(monkeypatch), []
+    parent = rows.settle(creation.create(rows.caller, WorkspaceIn()))
+    parent = rows.settle(requests.request(rows.caller, parent, "stop"))
+    [child] = forks.fork(rows.caller, parent, ForkIn())
+    requests.request(rows.caller, parent, "archive")
+    monkeypatch.setattr(snapshot_steps, "take_due", copy)
+    monkeypatch.setattr(starts, "start", arrive)
+    monkeypatch.setitem(steps._STEPS, State.ARCHIVING, arrive)
+    steps.advance(child.id)
+    assert taken == [child.id]
