@@ -24,6 +24,8 @@ SHARE = "workspaces.tasks.share_upload"
 _ASK_EVERY_S = 5
 _UNRECORDED_KEPT_S = 600
 """A file may be written before the transaction that records it has committed."""
+_STALLED_S = 3600
+"""An upload that a crash has cut off holds quota, and its team can neither see nor delete it."""
 
 
 def fetch(upload_id: UUID, target: Path, meanwhile: Callable[[], None]) -> None:
@@ -69,17 +71,26 @@ def remove(upload_id: UUID) -> None:
 
 
 def tidy() -> None:
-    """Delete the uploads that have expired or have no file, as after a restore, and the files that have no upload."""
+    """Delete the uploads that are over, and the files that have no upload."""
     own = Q(host__name=settings.ROOST_HOST_NAME)
     for upload in Upload.objects.filter(own | Q(host__revoked_at__isnull=False)).select_related("host"):
         with guarded(upload):
-            if upload.created_at < timezone.now() - uploads.KEPT or (upload.sha256 and not _file(upload.id).exists()):
+            if _is_over(upload):
                 uploads.delete(upload)
     recorded = set(Upload.objects.filter(own).values_list("pk", flat=True))
     for file in settings.LAYOUT.uploads.glob("*"):
         with guarded(file):
             if UUID(file.stem) not in recorded and time.time() - file.stat().st_mtime > _UNRECORDED_KEPT_S:
                 remove(UUID(file.stem))
+
+
+def _is_over(upload: Upload) -> bool:
+    """Whether an upload has expired, has stopped arriving, or has no file, as after a restore."""
+    file, age = _file(upload.id), timezone.now() - upload.created_at
+    if upload.sha256:
+        return age > uploads.KEPT or not file.exists()
+    silent_s = time.time() - file.stat().st_mtime if file.exists() else age.total_seconds()
+    return age > uploads.KEPT or silent_s > _STALLED_S
 
 
 def _file(upload_id: UUID) -> Path:

@@ -81,6 +81,14 @@ def test_tidying_drops_what_has_expired_or_lost_its_other_half(noisy):
     assert list(settings.LAYOUT.uploads.iterdir()) == [settings.LAYOUT.upload(str(kept.id))]
 
 
+def test_an_upload_that_a_crash_cut_off_gives_its_quota_back(noisy):
+    arriving, cut_off = send(noisy, 1), send(noisy, 2)
+    Upload.objects.update(sha256="", created_at=timezone.now() - timedelta(hours=2))
+    os.utime(settings.LAYOUT.upload(str(cut_off.id)), (0, 0))
+    upload_files.tidy()
+    assert (list(Upload.objects.all()), held_mib(noisy)) == ([arriving], 1)
+
+
 def test_uploads_that_were_stored_in_the_database_become_files(noisy, here, tmp_path):
     executor = MigrationExecutor(connection)
     latest = executor.loader.graph.leaf_nodes()
