@@ -12,6 +12,8 @@ class Client:
     team_id: UUID | None = None
     identified: bool = False
     """Whether `team_id` has been established, and is not a guess from an earlier request."""
+    by_credential: bool = False
+    """Whether a key or a session established it. Anyone may visit a team's public preview, with any headers."""
 
     @property
     def owner(self) -> Hashable:
@@ -28,7 +30,7 @@ def owner() -> Hashable:
     return client.owner if client else None
 
 
-def identify(team_id: UUID) -> None:
+def identify(team_id: UUID, *, by_credential: bool = True) -> None:
     """Charge the rest of this request to a team, unless it has one. This grants nothing, and works in any thread."""
     if (client := current.get()) and not client.identified:
-        client.team_id, client.identified = team_id, True
+        client.team_id, client.identified, client.by_credential = team_id, True, by_credential

@@ -82,7 +82,7 @@ def find(token: str) -> Share:
     share = _unexpired().filter(digest=tokens.digest(token)).exclude(workspace__state__in=GONE).first()
     if share is None or not _may_still_share(share):
         raise NotFound("This link has expired or was revoked. Ask for a new one.")
-    clients.identify(share.workspace.team_id)
+    clients.identify(share.workspace.team_id, by_credential=False)
     return share
 
 

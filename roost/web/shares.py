@@ -85,7 +85,7 @@ class FairShares:
         """Remember whose a credential is. One that has ended no longer spends its team's share."""
         if credential is None:
             return
-        if client.identified and client.team_id:
+        if client.by_credential and client.team_id:
             self._teams[credential] = client.team_id
             self._teams.move_to_end(credential)
             if len(self._teams) > _MAX_REMEMBERED:

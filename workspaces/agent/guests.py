@@ -98,7 +98,7 @@ def agent_of(workspace: Workspace, agent_id: str = "") -> Agent:
 class Guest:
     def __init__(self, caller: Caller | None, workspace: Workspace) -> None:
         """Pass no caller only if access has been checked in another way, such as by a signed link."""
-        clients.identify(workspace.team_id)
+        clients.identify(workspace.team_id, by_credential=False)
         self.caller = caller
         self.workspace = workspace
         self._interrupted_at = self._reconnected_at = -float("inf")

@@ -15,6 +15,8 @@ from common import clients
 from common.db import db
 from roost.asgi import application
 from roost.web.shares import FairShares
+from workspaces.agent.guests import Guest
+from workspaces.models import Workspace
 
 DEEP = b'{"labels":' * 600 + b"0" + b"}" * 600
 WIDE = json.dumps(dict.fromkeys(range(100_000), 0)).encode()
@@ -107,6 +109,31 @@ async def test_a_team_has_a_limit_on_requests_in_progress(settings):
     probe.released.set()
     await asyncio.gather(*waiting)
     assert (await probe.get(NOISY)).status_code == 200
+
+
+async def test_a_visitor_of_a_teams_public_preview_cannot_use_up_its_requests(settings):
+    async def application(scope, receive, send):
+        if scope["path"] == "/preview":
+            Guest(None, Workspace(team_id=QUIET))
+        elif scope["path"] == "/login":
+            arrived.set()
+            await released.wait()
+        else:
+            clients.identify(QUIET)
+        await send({"type": "http.response.start", "status": 200, "headers": []})
+        await send({"type": "http.response.body"})
+
+    settings.ROOST_TEAM_CONNECTIONS = 1
+    client, arrived, released = client_of(FairShares(application)), asyncio.Event(), asyncio.Event()
+    visitor, member = {"Cookie": "any=thing"}, {"X-API-Key": "key"}
+    await client.get("/", headers=member)
+    await client.get("/preview", headers=visitor)
+    waiting = asyncio.create_task(client.get("/login", headers=visitor))
+    await arrived.wait()
+    reply = await client.get("/", headers=member)
+    released.set()
+    await waiting
+    assert reply.status_code == 200
 
 
 async def test_a_team_cannot_take_all_of_the_databases_threads():
