@@ -34,6 +34,8 @@ Text = Annotated[str, AfterValidator(storable)]
 """For path and query parameters; bodies get the same check from `Input`."""
 
 IdempotencyKey = Annotated[Text | None, Header(alias="Idempotency-Key", max_length=255)]
+CreateKey = Annotated[str, Header(alias="Idempotency-Key", max_length=250, pattern="^[ -~]*$")]
+"""The idempotency key of a request that makes or restores something."""
 
 
 class Input(BaseModel):

@@ -6,13 +6,14 @@ from uuid import UUID
 from ninja import Query, Router, Status
 
 from accounts.callers import ApiRequest
-from common.api import Page, Paging, Text, page
+from common.api import CreateKey, Page, Paging, Text, page
 from common.db import db
 from previews import passes, ports
 from previews.models import Pass
 from previews.origins import Address
 from previews.schemas import LinkOut, PortOut, PreviewIn
 from workspaces import access
+from workspaces.lifecycle import create_keys
 
 router = Router(tags=["previews"])
 
@@ -33,9 +34,10 @@ async def list_ports(request: ApiRequest, id: Text) -> dict[str, Any]:
 
 
 @router.post("/workspaces/{id}/previews", response={201: LinkOut})
-def share_port(request: ApiRequest, id: Text, body: PreviewIn) -> Status[dict[str, Any]]:
+def share_port(request: ApiRequest, id: Text, body: PreviewIn, key: CreateKey = "") -> Status[dict[str, Any]]:
     """Create a signed link to one port. Nothing needs to listen there yet."""
-    return Status(201, _shown(passes.share(request.auth, access.workspace(request.auth, id, "use"), body)))
+    workspace = access.workspace(request.auth, id, "use")
+    return Status(201, _shown(create_keys.once(key, Pass, passes.share, request.auth, workspace, body)))
 
 
 @router.get("/workspaces/{id}/previews", response=Page[LinkOut])

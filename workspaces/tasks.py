@@ -10,7 +10,7 @@ from common.celery import app
 from common.sweeps import guarded
 from workspaces.agent import idempotency
 from workspaces.hosts import drains, loss
-from workspaces.lifecycle import deletion, timers
+from workspaces.lifecycle import create_keys, deletion, timers
 from workspaces.snapshots import schedule, undo
 from workspaces.worker import backup_transfers, images, lanes, readers, replication, stray_files, upload_files
 from workspaces.worker.watch import Watch
@@ -73,7 +73,7 @@ def sweep_store() -> None:
 
 @app.task
 def sweep() -> None:
-    for subject in (timers, deletion, schedule, undo, idempotency):
+    for subject in (timers, deletion, schedule, undo, idempotency, create_keys):
         with guarded(subject.__name__):
             subject.sweep()
 

@@ -56,19 +56,38 @@ def test_a_command_runs_once_though_replies_are_lost(box, far, proxy, file):
     assert not proxy.faults and box.files.read_text(file) == "exec\nsession\nstarted\n"
 
 
-def test_what_is_not_safe_to_repeat_is_sent_once(sdk, box, flaky, far, proxy, file):
-    labels = {"run": secrets.token_hex(4)}
+def test_volumes_snapshots_previews_and_images_are_made_once_though_replies_are_lost(sdk, box, flaky, far, proxy):
+    def twice(make):
+        proxy.faults.append(drop_reply)
+        made = make()
+        assert not proxy.faults
+        return made
+
+    name, labels = f"image-{secrets.token_hex(4)}", {"run": secrets.token_hex(4)}
+    volume = twice(lambda: flaky.volumes.create(size_gib=1, labels=labels))
+    snapshots = [twice(lambda each=each: each.snapshot(labels=labels)) for each in (far, volume)]
+    preview = twice(lambda: far.previews.create(4321))
+    twice(lambda: flaky.images.build(name, dockerfile="FROM base\nENV A=b", runtime="container", labels=labels))
+    assert [each.id for each in sdk.volumes.list(labels=labels)] == [volume.id]
+    assert {each.id for each in sdk.snapshots.list(labels=labels)} == {each.id for each in snapshots}
+    assert [each.url for each in box.previews.list() if each.port == 4321] == [preview.url]
+    assert len(list(sdk.images.builds(labels=labels))) == 1
+    for each in (*snapshots, volume):
+        each.delete()
+    box.previews.delete(preview)
+    sdk.images.delete(name)
+
+
+def test_what_is_not_safe_to_repeat_is_sent_once(box, far, proxy, file):
     proxy.faults += [drop_reply, drop_reply, refuse(503, retry_after=1)]
     with pytest.raises(ConnectionFailed) as lost:
         far.files.write(file, "once", append=True)
     assert lost.value.request_id == proxy.seen[0].headers["X-Request-Id"]
     with pytest.raises(ConnectionFailed):
-        flaky.volumes.create(size_gib=1, labels=labels)
+        far.files.move(file, f"{file}.moved")
     with pytest.raises(Unavailable):
-        far.snapshot()
-    [volume] = sdk.volumes.list(labels=labels)
-    volume.delete()
-    assert len(proxy.seen) == 3 and box.files.read_text(file) == "once"
+        far.files.move(f"{file}.moved", file)
+    assert len(proxy.seen) == 3 and box.files.read_text(f"{file}.moved") == "once"
 
 
 @pytest.mark.parametrize("as_date", [False, True])

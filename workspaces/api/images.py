@@ -9,13 +9,14 @@ from pydantic import ValidationError
 
 from accounts.callers import ApiRequest
 from common import streams
-from common.api import Page, Paging, Text, page
+from common.api import CreateKey, Page, Paging, Text, page
 from common.db import db
 from common.errors import Invalid, RoostError
 from common.lookup import found
 from workspaces import access
 from workspaces.images import builds, catalog, uploads
 from workspaces.images.schemas import BuildOut, ImageIn, ImageOut, LogPage, ManyIn, Outcome, Position, UploadOut
+from workspaces.lifecycle import create_keys
 from workspaces.models import ImageBuild
 
 router = Router(tags=["images"])
@@ -29,9 +30,9 @@ async def _made(build: ImageBuild, wait: bool) -> Status[Any]:
 
 
 @router.post("/images", response=MADE)
-async def create_image(request: ApiRequest, body: ImageIn, wait: bool = True) -> Status[Any]:
+async def create_image(request: ApiRequest, body: ImageIn, wait: bool = True, key: CreateKey = "") -> Status[Any]:
     """Pull, import or build an image. With `wait=false` the answer is its build."""
-    return await _made(await db(builds.start, request.auth, body), wait)
+    return await _made(await db(create_keys.once, key, ImageBuild, builds.start, request.auth, body), wait)
 
 
 @router.get("/images", response=Page[ImageOut])

@@ -1,27 +1,24 @@
 """Snapshots, restores and forks."""
 
-from typing import Annotated, Any
+from typing import Any
 
 from django.db.models import QuerySet
 from ninja import Field, Query, Router, Schema, Status
-from ninja.params.functions import Header
 
 from accounts.callers import ApiRequest, Caller
-from common.api import Page, Paging, Text, page
+from common.api import CreateKey, Page, Paging, Text, page
 from common.db import db
 from common.errors import Invalid
 from workspaces import access, representations
 from workspaces.api.workspaces import MAX_DELETED_AT_ONCE, Deleted, reply
 from workspaces.hosts import capacity
-from workspaces.lifecycle import waiting
+from workspaces.lifecycle import create_keys, waiting
 from workspaces.models import Snapshot
 from workspaces.representations import VolumeOut, WorkspaceOut
 from workspaces.snapshots import forks, records, restoring, taking
 from workspaces.snapshots.schemas import ForkIn, RestoreIn, SnapshotIn, SnapshotOut, VolumeRestoreIn
 
 router = Router(tags=["snapshots"])
-
-Key = Annotated[str, Header(alias="Idempotency-Key", max_length=250, pattern="^[ -~]*$")]
 
 
 class SnapshotFilters(Schema):
@@ -47,14 +44,15 @@ async def _created(asked: Snapshot, wait: bool) -> Status[SnapshotOut]:
 
 @router.post("/workspaces/{id}/snapshots", response={201: SnapshotOut})
 async def take_snapshot(
-    request: ApiRequest, id: Text, body: SnapshotIn | None = None, wait: bool = True
+    request: ApiRequest, id: Text, body: SnapshotIn | None = None, wait: bool = True, key: CreateKey = ""
 ) -> Status[SnapshotOut]:
     """Save a workspace's root disk, its volumes and, where the runtime can, its memory.
 
     The workspace is left in the state that it was in.
     """
     workspace = await db(access.workspace, request.auth, id, "write")
-    return await _created(await db(taking.take, request.auth, workspace, body or SnapshotIn()), wait)
+    asked = await db(create_keys.once, key, Snapshot, taking.take, request.auth, workspace, body or SnapshotIn())
+    return await _created(asked, wait)
 
 
 @router.get("/workspaces/{id}/snapshots", response=Page[SnapshotOut])
@@ -65,7 +63,7 @@ async def list_workspace_snapshots(request: ApiRequest, id: Text, paging: Query[
 
 @router.post("/workspaces/{id}/restore", response=WorkspaceOut)
 async def restore_workspace(
-    request: ApiRequest, id: Text, body: RestoreIn, wait: bool = True, key: Key = ""
+    request: ApiRequest, id: Text, body: RestoreIn, wait: bool = True, key: CreateKey = ""
 ) -> WorkspaceOut:
     """Put a workspace back as it was at a snapshot.
 
@@ -82,7 +80,7 @@ async def fork_workspace(
     body: ForkIn | None = None,
     wait: bool = True,
     queue_s: capacity.QueueSeconds = 0,
-    key: Key = "",
+    key: CreateKey = "",
 ) -> dict[str, Any]:
     """Fork a workspace into running children.
 
@@ -95,14 +93,15 @@ async def fork_workspace(
 
 @router.post("/volumes/{id}/snapshots", response={201: SnapshotOut})
 async def take_volume_snapshot(
-    request: ApiRequest, id: Text, body: SnapshotIn | None = None, wait: bool = True
+    request: ApiRequest, id: Text, body: SnapshotIn | None = None, wait: bool = True, key: CreateKey = ""
 ) -> Status[SnapshotOut]:
     """Take a snapshot of a volume, with everything that was written before the request.
 
     A workspace that has the volume is not paused.
     """
     volume = await db(access.volume, request.auth, id, "write")
-    return await _created(await db(taking.take_of_volume, request.auth, volume, body or SnapshotIn()), wait)
+    asked = await db(create_keys.once, key, Snapshot, taking.take_of_volume, request.auth, volume, body or SnapshotIn())
+    return await _created(asked, wait)
 
 
 @router.get("/volumes/{id}/snapshots", response=Page[SnapshotOut])
@@ -113,7 +112,7 @@ async def list_volume_snapshots(request: ApiRequest, id: Text, paging: Query[Pag
 
 @router.post("/volumes/{id}/restore", response=VolumeOut)
 async def restore_volume(
-    request: ApiRequest, id: Text, body: VolumeRestoreIn, wait: bool = True, key: Key = ""
+    request: ApiRequest, id: Text, body: VolumeRestoreIn, wait: bool = True, key: CreateKey = ""
 ) -> VolumeOut:
     """Put a volume back as it was at a snapshot. The volume must be detached, or its workspace stopped.
 

@@ -5,10 +5,10 @@ from typing import Any
 from ninja import Query, Router, Status
 
 from accounts.callers import ApiRequest
-from common.api import Page, Paging, Text, page
+from common.api import CreateKey, Page, Paging, Text, page
 from common.db import db
 from workspaces import access, representations
-from workspaces.lifecycle import waiting
+from workspaces.lifecycle import create_keys, waiting
 from workspaces.models import Volume
 from workspaces.representations import VolumeOut, WorkspaceOut
 from workspaces.schemas import MountIn, VolumeIn, VolumePatch
@@ -26,8 +26,11 @@ async def _reply(asked: Volume, wait: bool) -> VolumeOut:
 
 
 @router.post("/volumes", response={201: VolumeOut})
-async def create_volume(request: ApiRequest, body: VolumeIn | None = None, wait: bool = True) -> Status[VolumeOut]:
-    return Status(201, await _reply(await db(volumes.create, request.auth, body or VolumeIn()), wait))
+async def create_volume(
+    request: ApiRequest, body: VolumeIn | None = None, wait: bool = True, key: CreateKey = ""
+) -> Status[VolumeOut]:
+    asked = await db(create_keys.once, key, Volume, volumes.create, request.auth, body or VolumeIn())
+    return Status(201, await _reply(asked, wait))
 
 
 @router.get("/volumes", response=Page[VolumeOut])

@@ -10,11 +10,11 @@ from accounts import audit
 from accounts.callers import Caller
 from billing import quota
 from common.api import Input
-from common.errors import Conflict, Invalid
+from common.errors import Invalid
 from workspaces import access, names, network
 from workspaces.agent.setup import setups
 from workspaces.hosts import capacity, offers, placement, pools, slots
-from workspaces.lifecycle import clocks, requests
+from workspaces.lifecycle import clocks, create_keys, requests
 from workspaces.lifecycle.transitions import Change
 from workspaces.models import Snapshot, Workspace
 from workspaces.models.workspaces import PRESENT
@@ -114,8 +114,7 @@ def made_earlier(caller: Caller, key: str, digest: str) -> Workspace | None:
 
 def require_same_request(earlier: Workspace | Snapshot | None, digest: str) -> None:
     if earlier and earlier.request_digest != digest:
-        message = "This Idempotency-Key was used for a different request. Send the same body, or a new key."
-        raise Conflict(message, code="idempotency_conflict")
+        raise create_keys.conflict()
 
 
 @transaction.atomic

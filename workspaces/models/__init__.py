@@ -1,6 +1,7 @@
 from workspaces.models.backups import BackupRun
 from workspaces.models.commands import CommandRecord, UsedKey
 from workspaces.models.copies import Copy
+from workspaces.models.create_keys import CreateKey
 from workspaces.models.hosts import Host, JoinToken
 from workspaces.models.images import Image, ImageBuild, ImageBuildOutput, ImageKey, Upload
 from workspaces.models.pools import Pool, Spare
@@ -15,6 +16,7 @@ __all__ = [
     "BackupRun",
     "CommandRecord",
     "Copy",
+    "CreateKey",
     "Dotfiles",
     "Event",
     "Host",

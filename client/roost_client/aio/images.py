@@ -11,7 +11,7 @@ from roost_client.errors import BuildFailed, Conflict, InvalidRequest, RoostErro
 from roost_client.local_files import LocalPath, OnProgress
 from roost_client.models import BuildInfo, Image, Json
 from roost_client.options import Labels
-from roost_client.wire import Request, Upload, route, selectors
+from roost_client.wire import Request, Upload, new_id, route, selectors
 
 OnLog = Callable[[str], object]
 """Is given each piece of a build's log as it is written."""
@@ -140,7 +140,9 @@ class AsyncImages(AsyncRoutes):
 
     async def _start(self, name: str, upload: str | None, settings: options.NewImage) -> AsyncBuild:
         body: Json = {"name": name, "context": [upload] if upload else [], **settings}
-        return AsyncBuild(self._api, _BUILDS, await self._api.call("POST", self._path, body, params=_NO_WAIT))
+        return AsyncBuild(
+            self._api, _BUILDS, await self._api.call("POST", self._path, body, params=_NO_WAIT, key=new_id())
+        )
 
     async def _discard(self, upload: str | None) -> None:
         if upload:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from roost_client.aio.api import AsyncRoutes
 from roost_client.models import Port, Preview
-from roost_client.wire import id_of, route
+from roost_client.wire import id_of, new_id, route
 
 
 class AsyncPreviews(AsyncRoutes):
@@ -13,7 +13,7 @@ class AsyncPreviews(AsyncRoutes):
     async def create(self, port: int, *, expires_in_s: int | None = None) -> Preview:
         """Make a link to a port that anyone who has it can open, by default for a day."""
         body = {"port": port} if expires_in_s is None else {"port": port, "expires_in_s": expires_in_s}
-        return Preview(await self._api.call("POST", f"{self._path}/previews", body))
+        return Preview(await self._api.call("POST", f"{self._path}/previews", body, key=new_id()))
 
     async def list(self) -> AsyncIterator[Preview]:
         """Yield the links."""

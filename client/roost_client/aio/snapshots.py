@@ -8,7 +8,7 @@ from roost_client import options
 from roost_client.aio.api import AsyncHandle, AsyncRoutes
 from roost_client.models import SnapshotInfo
 from roost_client.options import Labels
-from roost_client.wire import selectors
+from roost_client.wire import new_id, selectors
 
 _SNAPSHOTS = "/snapshots"
 
@@ -31,7 +31,7 @@ class AsyncSnapshotSource(AsyncHandle):
 
     async def snapshot(self, name: str | None = None, **settings: Unpack[options.NewSnapshot]) -> AsyncSnapshot:
         """Save it as it is now. A workspace's snapshot has its processes too, unless `memory` is False."""
-        taken = await self._api.call("POST", f"{self._path}/snapshots", {"name": name, **settings})
+        taken = await self._api.call("POST", f"{self._path}/snapshots", {"name": name, **settings}, key=new_id())
         return AsyncSnapshot(self._api, _SNAPSHOTS, taken)
 
     async def snapshots(self) -> AsyncIterator[AsyncSnapshot]:

@@ -40,7 +40,7 @@ class AsyncVolumes(AsyncRoutes):
 
     async def create(self, **settings: Unpack[options.NewVolume]) -> AsyncVolume:
         """Make a volume, empty or from a `snapshot`."""
-        return AsyncVolume(self._api, self._path, await self._api.call("POST", self._path, settings))
+        return AsyncVolume(self._api, self._path, await self._api.call("POST", self._path, settings, key=new_id()))
 
     async def get(self, name_or_id: str) -> AsyncVolume:
         """Find a volume."""

@@ -12,7 +12,7 @@ from roost_client.local_files import LocalPath, OnProgress
 from roost_client.models import BuildInfo, Image, Json
 from roost_client.options import Labels
 from roost_client.sync.api import Handle, Routes
-from roost_client.wire import Request, Upload, route, selectors
+from roost_client.wire import Request, Upload, new_id, route, selectors
 
 OnLog = Callable[[str], object]
 """Is given each piece of a build's log as it is written."""
@@ -141,7 +141,7 @@ class Images(Routes):
 
     def _start(self, name: str, upload: str | None, settings: options.NewImage) -> Build:
         body: Json = {"name": name, "context": [upload] if upload else [], **settings}
-        return Build(self._api, _BUILDS, self._api.call("POST", self._path, body, params=_NO_WAIT))
+        return Build(self._api, _BUILDS, self._api.call("POST", self._path, body, params=_NO_WAIT, key=new_id()))
 
     def _discard(self, upload: str | None) -> None:
         if upload:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from roost_client.models import Port, Preview
 from roost_client.sync.api import Routes
-from roost_client.wire import id_of, route
+from roost_client.wire import id_of, new_id, route
 
 
 class Previews(Routes):
@@ -14,7 +14,7 @@ class Previews(Routes):
     def create(self, port: int, *, expires_in_s: int | None = None) -> Preview:
         """Make a link to a port that anyone who has it can open, by default for a day."""
         body = {"port": port} if expires_in_s is None else {"port": port, "expires_in_s": expires_in_s}
-        return Preview(self._api.call("POST", f"{self._path}/previews", body))
+        return Preview(self._api.call("POST", f"{self._path}/previews", body, key=new_id()))
 
     def list(self) -> Iterator[Preview]:
         """Yield the links."""

@@ -9,7 +9,7 @@ from roost_client import options
 from roost_client.models import SnapshotInfo
 from roost_client.options import Labels
 from roost_client.sync.api import Handle, Routes
-from roost_client.wire import selectors
+from roost_client.wire import new_id, selectors
 
 _SNAPSHOTS = "/snapshots"
 
@@ -32,7 +32,7 @@ class SnapshotSource(Handle):
 
     def snapshot(self, name: str | None = None, **settings: Unpack[options.NewSnapshot]) -> Snapshot:
         """Save it as it is now. A workspace's snapshot has its processes too, unless `memory` is False."""
-        taken = self._api.call("POST", f"{self._path}/snapshots", {"name": name, **settings})
+        taken = self._api.call("POST", f"{self._path}/snapshots", {"name": name, **settings}, key=new_id())
         return Snapshot(self._api, _SNAPSHOTS, taken)
 
     def snapshots(self) -> Iterator[Snapshot]:

@@ -41,7 +41,7 @@ class Volumes(Routes):
 
     def create(self, **settings: Unpack[options.NewVolume]) -> Volume:
         """Make a volume, empty or from a `snapshot`."""
-        return Volume(self._api, self._path, self._api.call("POST", self._path, settings))
+        return Volume(self._api, self._path, self._api.call("POST", self._path, settings, key=new_id()))
 
     def get(self, name_or_id: str) -> Volume:
         """Find a volume."""
