@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import struct
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,8 @@ class Server:
 
     async def _handle_control(self, root: Channel) -> None:
         async def reply(**fields: Any) -> None:
-            await root.send(json.dumps(fields).encode() + b"\n")
+            with suppress(*BROKEN):  # root gave up waiting, and asks again
+                await root.send(json.dumps(fields).encode() + b"\n")
 
         async with root:
             _, uid, _ = struct.unpack("iII", root.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))

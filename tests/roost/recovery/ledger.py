@@ -14,7 +14,11 @@ _DUMP = """
         entry["states"].append(["held" if event.kind == "held" else event.state, event.created_at.timestamp()])
     for row in Interval.objects.filter(vcpu__gt=0, subject_id__in=Workspace.objects.values("pk")).order_by("id"):
         span = [row.started_at.timestamp(), row.ended_at and row.ended_at.timestamp()]
-        history[str(row.subject_id)]["billed"].append(span)
+        entry = history[str(row.subject_id)]
+        if entry.get("name", row.name) != row.name and entry["billed"][-1][1] == span[0]:  # a rename splits a run
+            span[0] = entry["billed"].pop()[0]
+        entry["billed"].append(span)
+        entry["name"] = row.name
     print(json.dumps(history))
 """
 

@@ -27,7 +27,7 @@ def check_in_backup(users, stack, place, spare):
 @pytest.mark.parametrize(
     ("runtimes", "operations", "faults", "seed"),
     [
-        pytest.param(["container", "gvisor"], 40, 10, 2, id="short"),
+        pytest.param(["container", "gvisor"], 40, 20, 2, id="short"),
         pytest.param(
             ["container", "container", "gvisor", "gvisor", "microvm"], *SIZE, id="long", marks=pytest.mark.slow
         ),
