@@ -32,16 +32,18 @@ document.addEventListener("htmx:confirm", async (event) => {
 // An element with data-live polls. It rests while nobody can see it or a question is open, and it is redrawn only
 // when it has changed, which keeps the focus and the selection.
 const lastDrawn = new WeakMap();
+const isAsking = () => Boolean(document.querySelector("#confirm[open]"));
 document.addEventListener("htmx:beforeRequest", (event) => {
   const { elt } = event.detail;
   if (!elt.matches("[data-live]")) return;
-  if (document.hidden || !elt.offsetParent || document.querySelector("#confirm[open]")) event.preventDefault();
+  if (document.hidden || !elt.offsetParent || isAsking()) event.preventDefault();
 });
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   const { requestConfig, serverResponse } = detail;
   if (!requestConfig.elt.matches("[data-live]")) return;
-  if (lastDrawn.get(requestConfig.elt) === serverResponse) detail.shouldSwap = false;
-  lastDrawn.set(requestConfig.elt, serverResponse);
+  // A poll may have left before the question opened. Replacing the button that asked would drop the answer.
+  if (lastDrawn.get(requestConfig.elt) === serverResponse || isAsking()) detail.shouldSwap = false;
+  else lastDrawn.set(requestConfig.elt, serverResponse);
 });
 
 document.addEventListener("click", ({ target }) => {

@@ -92,6 +92,19 @@ def test_the_page_shows_when_a_timer_deletes_and_turns_it_off(dashboard, stack, 
     assert team.api.get(path).json()["delete_after_stop_s"] is None
 
 
+def test_a_poll_that_returns_while_a_question_is_open_does_not_drop_the_answer(dashboard, stack, team, make_workspace):
+    path, polls = f"/workspaces/{make_workspace(team.api)['id']}", []
+    dashboard.route("**/head/", lambda poll: polls.append(poll))
+    dashboard.goto(f"{stack.url}{path}/#settings")
+    while not polls:
+        dashboard.wait_for_timeout(100)
+    dashboard.get_by_role("button", name="Stop", exact=True).click()
+    dashboard.unroute("**/head/")  # which lets the held poll go
+    expect(dashboard.locator("[data-live].htmx-request")).to_have_count(0)
+    confirm(dashboard)
+    expect_state(dashboard, "Stopped")
+
+
 def test_a_volume_is_made_attached_grown_and_detached(dashboard, stack, team, make_workspace):
     workspace = make_workspace(team.api)
     dashboard.goto(f"{stack.url}/volumes/")
