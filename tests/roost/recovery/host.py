@@ -112,10 +112,15 @@ def full_disk(stack, leave_mib=3, folder=None):
     folder = folder or stack.layout.store
     assert folder.is_mount()
 
+    def spare_bytes():
+        return shutil.disk_usage(folder).free - leave_mib * MIB
+
     def take():
-        while (size_bytes := min(shutil.disk_usage(folder).free - leave_mib * MIB, 8 * 2**30)) >= MIB:
+        wanted_bytes = spare_bytes()  # and none of the reserve that Roost gives back meanwhile
+        while (size_bytes := min(wanted_bytes, spare_bytes(), 8 * 2**30)) >= MIB:
             with contextlib.suppress(OSError):  # a guest was quicker
                 os.posix_fallocate(filler.fileno(), os.fstat(filler.fileno()).st_size, size_bytes)
+                wanted_bytes -= size_bytes
 
     with tempfile.TemporaryFile(dir=folder) as filler:
         take()
