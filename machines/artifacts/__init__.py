@@ -17,7 +17,7 @@ from machines.errors import MachineError
 from machines.layout import Layout
 from machines.sweeps import guarded
 
-__all__ = ["BuiltinImage", "builtin_images", "clone_root", "ensure", "kernel", "tools"]
+__all__ = ["BuiltinImage", "builtin_images", "clone_root", "ensure", "kernel", "named_in", "tools"]
 
 _PROGRESS_EVERY_S = 15
 
@@ -45,6 +45,12 @@ def tools(layout: Layout, key: str = "current") -> Path:
 def kernel(layout: Layout, key: str = "current") -> Path:
     """A folder with `vmlinuz` and `initramfs`, kept like the tools."""
     return _installed(layout, "kernels", key)
+
+
+def named_in(layout: Layout, *folders: Path) -> list[Path]:
+    """List the kernels and tools that the machines in these folders were saved with."""
+    records = "".join(_text_of(record) for folder in folders for record in folder.glob("*/*.json"))
+    return sorted(folder for folder in _versions(layout) if folder.name in records)
 
 
 def _installed(layout: Layout, kind: str, key: str) -> Path:
@@ -85,14 +91,15 @@ def _make_current(layout: Layout, kind: str, key: str, fill: Callable[[Path], ob
 
 
 def _collect(layout: Layout) -> None:
-    records = [*layout.machine("").glob("*/*.json"), *layout.snapshot("").glob("*/*.json")]
-    records += layout.archived_records("any").parent.glob("*/*.json")
-    named = "".join(map(_text_of, records))
-    for current in (tools(layout), kernel(layout)):
-        for folder in current.parent.glob("[0-9a-f]" * len(current.name)):
-            if folder != current and folder.name not in named:
-                with guarded("remove the unused", folder):
-                    cache.evict(folder)
+    named = named_in(layout, layout.machine(""), layout.snapshot(""), layout.archived_records("any").parent)
+    for folder in _versions(layout) - {tools(layout), kernel(layout), *named}:
+        with guarded("remove the unused", folder):
+            cache.evict(folder)
+
+
+def _versions(layout: Layout) -> set[Path]:
+    kinds = (layout.store.resolve() / kind for kind in ("tools", "kernels"))
+    return {folder for kind in kinds for folder in kind.glob("[0-9a-f]" * len(cache.digest()))}
 
 
 def _text_of(record: Path) -> str:

@@ -7,6 +7,7 @@ from django.conf import settings
 
 from accounts import audit
 from machines import archive, store
+from roost.host.backups import guest_tools
 from roost.host.backups.catalogue import Catalogue
 from roost.host.backups.repository import Repository
 from workspaces.lifecycle import deletion
@@ -16,7 +17,7 @@ from workspaces.models import Copy, Host, Snapshot, Volume, Workspace
 from workspaces.models.workspaces import PRESENT
 from workspaces.snapshots import undo
 from workspaces.volumes import volumes
-from workspaces.worker import transfers
+from workspaces.worker import backup_copies, transfers
 from workspaces.worker.backup_copies import IN_ARCHIVE
 
 _RESTORED = "It was restored from a backup, which holds no memory."
@@ -38,6 +39,10 @@ def load_disks(repository: Repository, catalogue: Catalogue, say: Callable[[str]
         if key in archived:
             archive.save(transfers.bucket(), key, target)
             store.remove(target)
+    for key in (key for key in catalogue.objects if key.startswith(guest_tools.KEY_PREFIX)):
+        with backup_copies.staging("backup") as folder:
+            repository.load(catalogue, key, folder / "tools.tar")
+            guest_tools.unpack(settings.LAYOUT, folder / "tools.tar")
     for path in set(Copy.objects.filter(in_archive=True).values_list("path", flat=True)):
         if not archive.exists(transfers.bucket(), path):
             Copy.objects.filter(path=path).update(in_archive=False)

@@ -15,7 +15,7 @@ from machines.artifacts import images
 from machines.errors import MachineError
 from machines.images import collection
 from roost.host import environment
-from roost.host.backups import database, locks
+from roost.host.backups import database, guest_tools, locks
 from roost.host.backups.catalogue import DATABASE, KEYS, Catalogue
 from roost.host.backups.repository import Repository, Writer
 from roost.host.errors import HostError
@@ -68,6 +68,8 @@ class Backup:
             self._save(row.archive_key, self._copy_disk)
         for key in _folder_keys():
             self._save(key, self._copy_folder)
+        for key, tar in guest_tools.packed(settings.LAYOUT, folder):
+            self.writer.add(key, chunks.split(tar, CHUNK_BYTES, self._keep))
 
     def _save(self, key: str, copy: Callable[[str], None]) -> None:
         """Copy one thing. If that fails, keep its copy from an earlier backup, so that no retention drops the last."""

@@ -11,6 +11,7 @@ import pytest
 from machines import runtimes
 from roost.host.programs import CODE
 from tests.roost.recovery import host
+from tests.roost.recovery.test_backups import back_up, restore, succeeded
 from tests.support import run
 from tests.support.stack import Stack
 
@@ -57,35 +58,33 @@ def stored(request):
             archived = {name: with_a_job(api, name) for name in runtimes.NAMES}
             for workspace in archived.values():
                 post(api, f"/workspaces/{workspace['id']}/archive")
-        done = stack.roost("backup", f"--data-dir={stack.data_dir}", str(folder / "backup"))
-        assert done.returncode == 0, done.stdout + done.stderr
+        succeeded(back_up(stack, folder / "backup"))
         assert stack.stop() == 0
         stack.cwd = CODE
         assert stack.start().env["PYTHONPATH"] == str(CODE)
-        yield SimpleNamespace(
-            stack=stack, backup=folder / "backup", suspended=suspended, snapshots=snapshots, archived=archived
-        )
+        succeeded(back_up(stack, folder / "later backup"))
+        yield SimpleNamespace(stack=stack, folder=folder, suspended=suspended, snapshots=snapshots, archived=archived)
 
 
-@pytest.fixture(scope="module")
-def restored(stored):
-    """A client of a new data folder, into which this version has restored the backup."""
+@pytest.fixture(scope="module", params=["backup", "later backup"])
+def restored(request, stored):
+    """A client of a new data folder, filled from the release's backup or from one made after the upgrade."""
     stack = Stack()
     try:
-        done = stack.roost("restore", f"--data-dir={stack.data_dir}", str(stored.backup))
-        assert done.returncode == 0, done.stdout + done.stderr
+        succeeded(restore(stack, stored.folder / request.param))
         with stack.start().client(stored.stack.api_key) as api:
-            yield api
+            yield api, request.param == "later backup"
     finally:
         stack.close()
 
 
-def check_snapshot_and_archive(api, stored, runtime):
-    """Both hold the processes too, where the runtime can save memory."""
+def check_snapshot_and_archive(api, stored, runtime, *, has_tools=True):
+    """Both hold the processes too, where the runtime can save memory and the release's guest tools are at hand."""
     copy = post(api, "/workspaces", snapshot=stored.snapshots[runtime]["id"])
     for workspace in (copy, stored.archived[runtime]):
         assert files(api, workspace) == KEPT
-        assert job_runs(api, workspace) == (runtime != "container")
+        assert job_runs(api, workspace) == (has_tools and runtime != "container")
+        assert job_runs(api, workspace) or api.get(f"/workspaces/{workspace['id']}").json()["memory_lost"]
         api.delete(f"/workspaces/{workspace['id']}").raise_for_status()
 
 
@@ -105,5 +104,7 @@ def test_its_data_folder_opens_with_the_suspended_guests_alive(stored, runtime):
 
 @pytest.mark.parametrize("runtime", runtimes.NAMES)
 def test_its_backup_restores(stored, restored, runtime):
-    assert files(restored, stored.suspended[runtime]) == KEPT
-    check_snapshot_and_archive(restored, stored, runtime)
+    """A backup of format 1 holds no guest tools, so the memory in it cannot be loaded."""
+    api, has_tools = restored
+    assert files(api, stored.suspended[runtime]) == KEPT
+    check_snapshot_and_archive(api, stored, runtime, has_tools=has_tools)
