@@ -40,9 +40,13 @@ class Layout:
         """A folder with `root.img`, and whatever else the runtime keeps: saved memory, its own record, logs."""
         return self.store / "machines" / machine_id
 
+    @property
+    def archived(self) -> Path:
+        return self.store / "archived"
+
     def archived_records(self, machine_id: str) -> Path:
         """Copies of the records of an archived machine, which keep the kernel and tools that its memory needs."""
-        return self.store / "archived" / machine_id
+        return self.archived / machine_id
 
     def snapshot(self, snapshot_id: str) -> Path:
         """A flat folder with a copy of a machine's files, or of volumes, or both."""

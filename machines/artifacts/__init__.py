@@ -91,7 +91,7 @@ def _make_current(layout: Layout, kind: str, key: str, fill: Callable[[Path], ob
 
 
 def _collect(layout: Layout) -> None:
-    named = named_in(layout, layout.machine(""), layout.snapshot(""), layout.archived_records("any").parent)
+    named = named_in(layout, layout.machine(""), layout.snapshot(""), layout.archived)
     for folder in _versions(layout) - {tools(layout), kernel(layout), *named}:
         with guarded("remove the unused", folder):
             cache.evict(folder)

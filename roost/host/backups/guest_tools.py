@@ -15,9 +15,8 @@ _CHANGED_MEANWHILE = 1
 
 def packed(layout: Layout, folder: Path) -> Iterator[tuple[str, Path]]:
     """Yield the key and a tar of each that is needed, and of the records that keep them from being collected."""
-    archived = layout.archived_records("any").parent
-    needed = artifacts.named_in(layout, layout.snapshot(""), archived)
-    for source in filter(Path.exists, (*needed, archived)):
+    needed = artifacts.named_in(layout, layout.snapshot(""), layout.archived)
+    for source in filter(Path.exists, (*needed, layout.archived)):
         inside, tar = source.resolve().relative_to(layout.store.resolve()), folder / "tools.tar"
         _tar(layout, "--create", "--sparse", "--sort=name", f"--file={tar}", str(inside), ok=(0, _CHANGED_MEANWHILE))
         yield KEY_PREFIX + "-".join(inside.parts), tar
